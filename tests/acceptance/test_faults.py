@@ -53,6 +53,20 @@ def rewound(evidence, id):
     return copy.deepcopy(next(run for run in evidence.rewound if run.id == id))
 
 
+def made(story, tool):
+    """Count the calls of a tool that ran, or that a fault stopped between claim and tool.
+
+    Under the random load that can happen to any call, and people are then asked for its outcome.
+    """
+    ran = [effect["arguments"]["ref"] for effect in story.effects if effect["tool"] == tool]
+    asked = [r["call_id"] for r in story.requests.values() if r["status"] == "answered"]
+    return len(ran) + sum(
+        (call["tool"], call["status"]) == (tool, "unknown") and call["id"] in asked
+        for call in story.calls
+        if call["arguments"].get("ref") not in ran
+    )
+
+
 def test_every_promise_holds_while_each_part_is_killed(evidence):
     def guarded(stories):
         return [story for story in stories if story.id != "unclaimed"]
@@ -74,9 +88,12 @@ def test_each_fault_was_asked_for_and_one_that_never_happens_is_a_failure(eviden
 
 def test_a_budget_a_sub_agent_and_an_outside_agent_were_among_them(evidence):
     tips = story_of(evidence, "tips")
-    assert (len(tips.effects), len(tips.free_tips["tips"])) == (3, 2)
+    approvals = [request for request in tips.requests.values() if request["kind"] == "approval"]
+    assert (made(tips, "tip"), len(approvals)) == (3, 1)
     (below,) = (story for story in evidence.stories if story.parent == "delegated")
-    assert len(below.effects) == len(story_of(evidence, "request/outside").effects) == 1
+    assert made(below, "post") == 1
+    # A fault may lose the answer to its claim, and the outside agent then makes no call.
+    assert [call["claims"] for call in story_of(evidence, "request/outside").calls] == [1]
 
 
 def test_a_wait_outlasts_the_faults_and_then_goes_on(evidence):
@@ -86,7 +103,8 @@ def test_a_wait_outlasts_the_faults_and_then_goes_on(evidence):
 
 
 def test_a_worker_killed_after_paying_pays_once_and_people_are_asked(evidence):
-    story = story_of(evidence, "claimed")
+    assert made(story_of(evidence, "claimed"), "pay") == 1
+    story = story_of(evidence, "down-paying-0")
     assert len(story.effects) == 1
     assert [call["status"] for call in story.calls] == ["unknown"]
     assert [r["status"] for r in story.requests.values() if r["kind"] == "question"] == ["answered"]
@@ -95,15 +113,10 @@ def test_a_worker_killed_after_paying_pays_once_and_people_are_asked(evidence):
 def test_a_run_goes_on_after_a_kill_before_its_signal_or_among_its_reads(evidence):
     for id in ("unsignalled-run", "unsignalled-drill-0", "between", "reading"):
         story = story_of(evidence, id)
-        assert story.status == "completed"
-        paid = [effect["tool"] for effect in story.effects].count("pay")
-        if paid == 0 and "drill" not in id:
-            # Another run's kill came between this claim and its tool, so people were asked.
-            assert [call["status"] for call in story.calls if call["tool"] == "pay"] == ["unknown"]
-            assert "answered" in [request["status"] for request in story.requests.values()]
-        else:
-            assert paid == 1
-    assert len(story_of(evidence, "reading").effects) > len(story_of(evidence, "reading").calls)
+        assert (story.status, made(story, "pay")) == ("completed", 1)
+    assert len(story_of(evidence, "unsignalled-drill-0").effects) == 1
+    reads = [effect for effect in story_of(evidence, "reading").effects if effect["tool"] == "look"]
+    assert len(reads) > len({effect["arguments"]["ref"] for effect in reads})
 
 
 def test_decisions_made_with_temporal_down_take_effect(evidence):
@@ -176,7 +189,7 @@ def test_a_failed_test_keeps_every_story(evidence, tmp_path):
     keep(evidence, tmp_path)
     kept = {story["id"]: story for story in json.loads((tmp_path / "stories.json").read_text())}
     assert len(kept) == len(evidence.stories)
-    assert len(kept["tips"]["free_tips"]["tips"]) == 2
+    assert len(kept["slow-tips-0"]["free_tips"]["clock-pool-0"]) == checks.TIPS_IN_A_POOL
     assert len(json.loads((tmp_path / "rewound.json").read_text())) == len(evidence.rewound)
     assert {sent["action"] for sent in kept["absent"]["sent"]} == {"approve"}
 
@@ -271,7 +284,7 @@ TAMPERINGS = {
         ("between", invent_a_result),
     ],
     checks.no_budget_is_overdrawn: [
-        ("tips", lambda s: s.free_tips["tips"].append(s.effects[-1]["at"]))
+        ("slow-tips-0", lambda s: s.free_tips["clock-pool-0"].append(s.effects[-1]["at"]))
     ],
     checks.the_ledger_keeps_true_time: [
         ("absent", lambda s: shift(s.events, -600)),

@@ -13,6 +13,7 @@ from tests.chaos.plans import Plan, delegated, payment, read
 from tests.chaos.rewinding import Rewound
 from tests.chaos.stage import CALM_SECONDS, staged
 from tests.support.processes import run_sayso
+from tests.support.stack import eventually
 
 OUTAGE = "decision while temporal was down"
 TEMPORAL_RESTORED = "workflow taken back by a restore of temporal"
@@ -78,6 +79,10 @@ class Cases:
     async def call(self, id):
         await self._outsiders[id].call()
 
+    async def has_paid(self, id):
+        folder = self.stage.cluster.logbook
+        await eventually(lambda: any(e["run"] == id for e in logbook.effects(folder)), CALM_SECONDS)
+
     async def ended(self, id):
         await self._people.until_ended(id, self._dice)
 
@@ -125,11 +130,15 @@ async def outage_and_wrong_clocks(cases, evidence):
         cases.start(lambda id: [[payment(id, "soon")]], "five-minutes"),
         cases.start(_then_an_allowed_call, "down-approved", "down-rejected", "down-cancelled"),
         cases.start(lambda id: [[("ask_human", {"question": "Go on?"})]], "down-answered"),
+        cases.start(lambda id: [[payment(id, "hold")]], "down-paying"),
         cases.open("down-claimed", "down-withdrawn"),
     )
     decided = ["down-approved", "down-rejected", "down-answered"]
     await cases.each(cases.ended, "slow-tips", "slow-hurry")
     await cases.each(cases.waiting, "five-minutes", "down-cancelled", *decided)
+    # The kill comes after these have paid. In the random load it may come just before.
+    await cases.each(cases.approve, "down-paying")
+    await cases.each(cases.has_paid, "down-paying")
 
     async with stage.cluster.temporal.down():
         await worker.suffer("kill")
@@ -150,7 +159,7 @@ async def outage_and_wrong_clocks(cases, evidence):
     await cases.each(cases.ended, "fast-hurry", *decided)
     # In the random load another fault may get there first. Here this kill is certain.
     await asyncio.gather(
-        cases.each(cases.finish, "fast-tips", "five-minutes"),
+        cases.each(cases.finish, "fast-tips", "five-minutes", "down-paying"),
         cases.each(lambda id: stage.see_through(plans.unsignalled(id)), "drill"),
     )
 
