@@ -47,9 +47,11 @@ async def connected_at_the_stop():
         is_connected.set()
 
     async def serve():
-        async with server.serving(PlainTextResponse("Served"), listener, connect, STOPPING):
-            async with httpx2.AsyncClient(trust_env=False, verify=False) as client:
-                await client.get(f"http://127.0.0.1:{listener.getsockname()[1]}")
+        async with (
+            server.serving(PlainTextResponse("Served"), listener, connect, STOPPING),
+            httpx2.AsyncClient(trust_env=False, verify=False) as client,
+        ):
+            await client.get(f"http://127.0.0.1:{listener.getsockname()[1]}")  # It is up.
 
     async def get():
         """Return all that is sent, up to the end of the connection."""
