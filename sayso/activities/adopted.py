@@ -52,6 +52,7 @@ class AdoptedTurn(TurnReader):
         about: Subject,
         past: Conversation,
         last: Past,
+        unread: list[str],
     ) -> Self:
         """Give the framework the last turn's results and any messages, and await its next stop."""
         agent, held = served.agent, live.get()
@@ -70,14 +71,14 @@ class AdoptedTurn(TurnReader):
         texts = (str(getattr(part, "content", "")) for part in past.prompt(last.results, ()).parts)
         results = last.results or [None] * len(keys)  # A turn with too many calls stores none.
         answers = dict(zip(keys, map(_answer, texts, results), strict=True))
-        stop = await held.session.advance(answers, [*last.unanswered, *run.unread.values()])
+        stop = await held.session.advance(answers, unread)
         tools: dict[str, BaseTool] = {
             f"call_{len(past.messages)}_{place}": StoppedTool(held.session, call)
             for place, call in enumerate(stop.calls)
         }
         return cls(runtime, position, run, served, tools, about, stop)
 
-    def messages(self, past: Conversation, last: Past) -> tuple[ModelRequest, ModelResponse]:
+    def response(self, past: Conversation, prompt: ModelRequest) -> ModelResponse:
         """Write the turn as Sayso's own agents have theirs, for the transcript and the timeline."""
         stop, said = self.stop, list(self.stop.said)
         if not stop.calls:  # The answer is the output, whatever the model said on the way to it.
@@ -89,10 +90,9 @@ class AdoptedTurn(TurnReader):
         change = {STATE_CHANGE: json.dumps(delta(past.saved, stop.saved))}
         used = RequestUsage(**stop.usage.model_dump(exclude={"requests"}))
         response = ModelResponse([*map(TextPart, said), *calls], usage=used, metadata=change)
-        prompt = past.prompt(last.results, [*last.unanswered, *self.run.unread.values()])
         if stop.usage.requests:
             response = with_usage(response, [*past.messages, prompt], ModelRequestParameters())
-        return prompt, response
+        return response
 
     async def record(
         self, past: Conversation, prompt: ModelRequest, response: ModelResponse, reader: Reader

@@ -60,16 +60,17 @@ class Model(Activities):
         )
         about = Subject(shown=masked, secrets=past.secrets, key=self.ledger.values.digest_key)
         about = about.with_secrets([*run.secrets, *last.edited_secrets])
+        unread = [*last.unanswered, *run.unread.values()]
+        prompt = past.prompt(last.results, unread)
         turn: TurnReader
         try:
             async with asyncio.timeout(_REPLY_SECONDS):
                 if isinstance(served.agent, AdoptedAgent):
                     turn = await AdoptedTurn.take(
-                        self.runtime, position, run, served, about, past, last
+                        self.runtime, position, run, served, about, past, last, unread
                     )
-                    prompt, response = turn.messages(past, last)
+                    response = turn.response(past, prompt)
                 else:
-                    prompt = past.prompt(last.results, [*last.unanswered, *run.unread.values()])
                     box = await served.toolbox()
                     response = await _ask(served, box, run_id, run, [*past.messages, prompt])
                     turn = TurnReader(self.runtime, position, run, served, box.tools, about)

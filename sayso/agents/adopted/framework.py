@@ -68,3 +68,10 @@ def hidden_agent(tool: str, inner: str) -> str:
         f"tool {inner!r} cannot be gated, and did not run. Give that agent its tasks from a tool "
         "that names it directly."
     )
+
+
+def after_note(note: str, content: Any) -> Any:
+    """Put a note for the model before a tool's result, which is text or a list of blocks."""
+    if isinstance(content, str):
+        return f"{note}\n{content}"
+    return [{"type": "text", "text": note}, *content]

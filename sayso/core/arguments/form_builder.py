@@ -138,7 +138,7 @@ class Form:
         if is_new:  # A member with only one possible value, such as a union's tag, starts with it.
             members = {key: shape.member(key).schema for key in shape.properties}
             value = {k: each["const"] for k, each in members.items() if "const" in each}
-            value |= shape.defaults
+            value |= shape.defaults(nulls=False)
         values = dict.fromkeys(shape.properties, ABSENT) | value
         return [
             self._part(

@@ -97,11 +97,11 @@ class Shape:
             return [(each["const"], member_of(each, "title", str)) for each in branches]
         return [(value, "") for value in member_of(self.schema, "enum", list)]
 
-    @property
-    def defaults(self) -> JsonObject:
-        """An object's defaults, but for null, which says no more than a missing member does."""
-        found = {key: self.member(key).schema.get("default") for key in self.properties}
-        return {key: default for key, default in found.items() if default is not None}
+    def defaults(self, *, nulls: bool) -> JsonObject:
+        """Return an object's defaults; null ones if `nulls`."""
+        members = {key: self.member(key).schema for key in self.properties}
+        found = {key: each["default"] for key, each in members.items() if "default" in each}
+        return {key: default for key, default in found.items() if nulls or default is not None}
 
     def filled(self, value: Any, *, nulls: bool) -> Any:
         """Add the defaults of what `value` leaves out, at every depth; null ones if `nulls`."""
@@ -111,10 +111,8 @@ class Shape:
         if not isinstance(value, dict):
             return value
         whole = {key: shape.member(key).filled(item, nulls=nulls) for key, item in value.items()}
-        for key in shape.properties:
-            member = shape.member(key).schema
-            if "default" in member and (nulls or member["default"] is not None):
-                whole.setdefault(key, member["default"])
+        for key, default in shape.defaults(nulls=nulls).items():
+            whole.setdefault(key, default)
         return whole
 
     def requires(self, key: str) -> bool:

@@ -28,7 +28,7 @@ from langgraph.types import Command, Interrupt
 from pydantic import BaseModel
 
 from sayso.agents.adopted.contract import Answer, Approved, FrameworkTool, Returned
-from sayso.agents.adopted.framework import hidden_agent
+from sayso.agents.adopted.framework import after_note, hidden_agent
 from sayso.agents.adopted.frameworks.langgraph_saver import Saver
 from sayso.agents.adopted.session import Session, executing, hook
 from sayso.agents.tools.base import ToolFailed
@@ -163,10 +163,7 @@ class Gate(BaseCallbackHandler):
         if answer.note and is_for_model and not call_id:
             return answer.text
         for told in _messages_in(made, call_id) if answer.note else ():
-            note, content = {"type": "text", "text": answer.note}, told.content
-            told.content = (
-                f"{answer.note}\n{content}" if isinstance(content, str) else [note, *content]
-            )
+            told.content = after_note(answer.note, told.content)
         return made
 
 

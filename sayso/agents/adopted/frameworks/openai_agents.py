@@ -44,7 +44,7 @@ from agents.tool_context import ToolContext
 from pydantic import BaseModel
 
 from sayso.agents.adopted.contract import Approved, Ended, FrameworkTool, Returned
-from sayso.agents.adopted.framework import Framework, hidden_agent
+from sayso.agents.adopted.framework import Framework, after_note, hidden_agent
 from sayso.agents.adopted.mentions import mentioned
 from sayso.agents.adopted.session import Session, executing, hook
 from sayso.agents.adopted.typed_values import restored, with_types
@@ -331,7 +331,7 @@ def _gated(run: _Run, agent: Agent[Any], tool: FunctionTool) -> FunctionTool:
             session.refuse(answer.saved["halt"])
         result = restored(answer.saved.get("typed"), _function_of(tool), answer.saved["sent"])
         if answer.note and agent.tool_use_behavior == "run_llm_again":
-            return _noted(answer.note, answer.saved["sent"])
+            return after_note(answer.note, answer.saved["sent"])
         if answer.note:  # The agent's own code reads this result, so the model gets the note later.
             run.notes[context.tool_call_id] = answer.note
         return result
@@ -385,10 +385,6 @@ def _as_sent(result: Any) -> Any:
         return sent
     kinds = {"input_text": "text", "input_image": "image", "input_file": "file"}
     return [{**part, "type": kinds[part["type"]]} for part in sent]
-
-
-def _noted(note: str, sent: Any) -> Any:
-    return f"{note}\n{sent}" if isinstance(sent, str) else [{"type": "text", "text": note}, *sent]
 
 
 def _function_of(tool: FunctionTool) -> Any:
