@@ -105,9 +105,8 @@ async def running_worker(
                     activities=activities,
                     max_concurrent_activities=slots[lane],
                     interceptors=interceptors,
-                    max_heartbeat_throttle_interval=timedelta(
-                        seconds=1
-                    ),  # Activities set the pace.
+                    # Activities set the pace.
+                    max_heartbeat_throttle_interval=timedelta(seconds=1),
                     graceful_shutdown_timeout=graceful_shutdown_timeout,
                     **for_workflows if lane.task_queue(base) == base else {},
                 )

@@ -5,7 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart, ToolCallPart
+from pydantic_ai.messages import (
+    ModelRequest,
+    ModelResponse,
+    TextPart,
+    ToolCallPart,
+    ToolReturnPart,
+    UserPromptPart,
+)
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.usage import RequestUsage
 
@@ -52,7 +59,7 @@ class AdoptedTurn(TurnReader):
         about: Subject,
         past: Conversation,
         last: Past,
-        unread: list[str],
+        prompt: ModelRequest,
     ) -> Self:
         """Give the framework the last turn's results and any messages, and await its next stop."""
         agent, held = served.agent, live.get()
@@ -68,7 +75,8 @@ class AdoptedTurn(TurnReader):
             ctx = served.context(position.run_id, run.started_by, run.context)
             held.session = Session(agent.adoption, ctx, past.saved, changes_in(last.ended))
         held.next_step, keys = None, past.saved["calls"] if past.saved else ()
-        texts = (str(getattr(part, "content", "")) for part in past.prompt(last.results, ()).parts)
+        texts = [str(part.content) for part in prompt.parts if isinstance(part, ToolReturnPart)]
+        unread = [str(part.content) for part in prompt.parts if isinstance(part, UserPromptPart)]
         results = last.results or [None] * len(keys)  # A turn with too many calls stores none.
         answers = dict(zip(keys, map(_answer, texts, results), strict=True))
         stop = await held.session.advance(answers, unread)

@@ -12,7 +12,7 @@ from sayso.agents.adopted.session import Session
 from sayso.agents.adopted.tools import RestoredTool
 from sayso.agents.models.failures import ModelFailure
 from sayso.agents.serving import ServedAgent
-from sayso.agents.tools.base import BaseTool
+from sayso.agents.tools.base import BaseTool, ToolContext
 from sayso.core.calls.verdicts import Call
 from sayso.core.errors import Unavailable
 from sayso.core.masking.masks import scrub
@@ -20,6 +20,15 @@ from sayso.ledger.calls.open_calls import CallState
 from sayso.ledger.ledger import Ledger
 
 log = logging.getLogger(__name__)
+
+
+def context_for_running(served: ServedAgent, stored: CallState, call: Call) -> ToolContext:
+    """Return the `ctx` that a stored call's tool runs with, apart from any `answers`."""
+    return replace(
+        served.context(str(stored.row.run_id), call.started_by, call.context),
+        approved_by=list(stored.approval.state.approved_by if stored.approval else ()),
+        idempotency_key=stored.execution_id,
+    )
 
 
 async def tool_of(
@@ -38,11 +47,7 @@ async def tool_of(
     if not (saved := saved_state(at.entries)) or saved["framework"] != agent.kind:
         return None
     # With the `ctx` that the tool will get, the tool can run in this same session.
-    ctx = replace(
-        served.context(str(row.run_id), call.started_by, call.context),
-        approved_by=list(stored.approval.state.approved_by if stored.approval else ()),
-        idempotency_key=stored.execution_id,
-    )
+    ctx = context_for_running(served, stored, call)
     session = Session(agent, ctx, saved, changes_in(at.ended), may_ask_model=False)
     if held:
         await held.close()

@@ -60,14 +60,13 @@ class Model(Activities):
         )
         about = Subject(shown=masked, secrets=past.secrets, key=self.ledger.values.digest_key)
         about = about.with_secrets([*run.secrets, *last.edited_secrets])
-        unread = [*last.unanswered, *run.unread.values()]
-        prompt = past.prompt(last.results, unread)
+        prompt = past.prompt(last.results, [*last.unanswered, *run.unread.values()])
         turn: TurnReader
         try:
             async with asyncio.timeout(_REPLY_SECONDS):
                 if isinstance(served.agent, AdoptedAgent):
                     turn = await AdoptedTurn.take(
-                        self.runtime, position, run, served, about, past, last, unread
+                        self.runtime, position, run, served, about, past, last, prompt
                     )
                     response = turn.response(past, prompt)
                 else:

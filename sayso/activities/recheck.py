@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from sayso.activities.assessment import for_reviewers, with_facts, with_preview
+from sayso.activities.call_tools import context_for_running
 from sayso.activities.fitting import Fit, Misfit, fit
 from sayso.agents.mcp.server import ServerDown
 from sayso.agents.serving import ServedAgent
@@ -126,12 +127,7 @@ class Recheck:
             return await self._ask(fresh.but(verdict=verdict), tool, _TOOL_CHANGED)
         if reopened:
             return Recounted(reopened)
-        ctx = replace(
-            self._first_context(),
-            approved_by=list(approval.approved_by if approval else ()),
-            idempotency_key=self._stored.execution_id,
-            answers=found.answers,
-        )
+        ctx = replace(context_for_running(self._agent, self._stored, call), answers=found.answers)
         if found.answers or is_claimed or not (charged := seen.charged(verdict)):
             return Ready(found.bound, ctx, None)
         charged = charged.but(call=fresh.call, shown=fresh.shown, secrets=fresh.secrets)

@@ -89,11 +89,11 @@ class Config:
 
         If `agents` is empty, the rules' agents, tools and arguments are not checked.
         """
-        policy, services = self.policy, self._elsewhere(agents)
+        policy, elsewhere = self.policy, self._elsewhere(agents)
         absolute = {n: r for n, r in policy.rules.items() if r.effect != "allow" and not r.when}
         found = []
         for name, rule in policy.rules.items():
-            faults = list(problems.of_scope(rule, agents, services))
+            faults = list(problems.of_scope(rule, agents, elsewhere))
             faults += problems.of_precedence(rule, absolute)
             faults += problems.of_exception(rule, policy.rules)
             if rule.effect == "ask" and (terms := policy.terms_of(name)):
@@ -112,10 +112,11 @@ class Config:
             for name, asking in {**self.policy.rules, DEFAULT_RULE: self.policy.default}.items()
             for text in self._placed(name, problems.of_approvers_from(asking))
         ]
+        elsewhere = self._elsewhere(agents)
         for name, rule in self.policy.rules.items():
             found += self._placed(name, unsafe_allows.find(rule))
             found += self._placed(name, problems.of_budget(rule))
-            found += self._placed(name, problems.of_servers(rule, agents, self._elsewhere(agents)))
+            found += self._placed(name, problems.of_servers(rule, agents, elsewhere))
         unplaced = [name for name in teams.leaders(agents) if name not in self.task_queues]
         for name in sorted(self.task_queues.keys() - {agent.name for agent in agents}):
             if hint := did_you_mean(name, unplaced):
@@ -142,9 +143,9 @@ class Config:
 
     def mcp_warnings(self, agents: Sequence[AgentInfo], aliases: Aliases) -> list[str]:
         """Describe each rule that names an MCP tool wrongly, judging by the servers' own lists."""
-        found, services = self.alias_problems(aliases), self._elsewhere(agents)
+        found, elsewhere = self.alias_problems(aliases), self._elsewhere(agents)
         for name, rule in self.policy.rules.items():
-            found += self._placed(name, problems.of_mcp_tools(rule, agents, services, aliases))
+            found += self._placed(name, problems.of_mcp_tools(rule, agents, elsewhere, aliases))
         return found
 
     def alias_problems(self, aliases: Aliases) -> list[str]:

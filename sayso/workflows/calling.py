@@ -68,8 +68,7 @@ class LedgerActivities:
         try:
             return await asyncio.shield(local)
         except FailureError as error:
-            failure = error.cause if isinstance(error, ActivityError) else error
-            if isinstance(failure, ApplicationError) and failure.non_retryable:
+            if (failure := _own_error(error)) and failure.non_retryable:
                 raise
         summary = "Wait for the ledger"
         return await run_activity(name, argument, returns, Lane.GATE, summary, 60, _LEDGER_RETRY)
@@ -96,10 +95,14 @@ def label(text: str) -> str:
     return text
 
 
+def _own_error(error: FailureError) -> ApplicationError | None:
+    failure = error.cause if isinstance(error, ActivityError) else error
+    return failure if isinstance(failure, ApplicationError) else None
+
+
 def failure_of(error: FailureError, kind: str) -> ApplicationError | None:
     """Return an activity's own error, if it is of this type."""
-    failure = error.cause if isinstance(error, ActivityError) else error
-    return failure if isinstance(failure, ApplicationError) and failure.type == kind else None
+    return failure if (failure := _own_error(error)) and failure.type == kind else None
 
 
 def cause_of(error: FailureError) -> str:

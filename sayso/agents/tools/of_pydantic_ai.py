@@ -1,9 +1,10 @@
 """What adopting and `Gate` both need to know about Pydantic AI's tools."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from pydantic_ai.messages import ToolReturn
 from pydantic_ai.native_tools import AbstractNativeTool
 from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.toolsets import ToolsetTool
@@ -57,11 +58,25 @@ class Parameters:
         return {self.schema.parameter_names.get(key, key): value for key, value in values.items()}
 
 
+def source_of(tool: ToolsetTool[Any]) -> ToolsetTool[Any]:
+    """Return a tool as its own toolset made it, before other toolsets combined it with theirs."""
+    while source := getattr(tool, "source_tool", None):
+        tool = source
+    return tool
+
+
 def function_schema_of(tool: ToolsetTool[Any]) -> Any:
     """Return a tool's `FunctionSchema`, or None if it is no function."""
-    while hasattr(tool, "source_tool"):
-        tool = tool.source_tool
-    return getattr(getattr(tool, "call_func", None), "__self__", None)
+    return getattr(getattr(source_of(tool), "call_func", None), "__self__", None)
+
+
+def with_note(note: str, result: Any) -> Any:
+    """Put a note for the model before a tool's result, unless the note is empty."""
+    if not note:
+        return result
+    if isinstance(result, ToolReturn):
+        return replace(result, return_value=with_note(note, result.return_value))
+    return f"{note}\n{result}" if isinstance(result, str) else [note, result]
 
 
 def only_finds_tools(tool: ToolDefinition) -> bool:

@@ -14,6 +14,7 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, ChildWorkflowError
 
 from sayso import temporal
+from sayso.agents.tools.of_pydantic_ai import source_of, with_note
 from sayso.core.arguments.canonical import omitted, outermost
 from sayso.core.arguments.rebuilding import Reading, apply_edit, reread
 from sayso.core.base import JsonObject, explain
@@ -45,9 +46,7 @@ class GatedCall:
         tool: ToolsetTool[Any],
     ) -> None:
         self._options, self._toolset, self._name, self._ctx = options, toolset, name, ctx
-        self._tool = self._source = tool
-        while source := getattr(self._source, "source_tool", None):
-            self._source = source
+        self._tool, self._source = tool, source_of(tool)
         self._arguments = arguments_of(self._source, ctx)
         self._read_only = name in options.read_only
         self._edit: Reading | None = None
@@ -163,12 +162,11 @@ class GatedCall:
                 raise self._failure(outcomes.unanswered(_LOST)) from error
             await temporal.report(outcome, error=str(cause))
             raise self._failure(outcomes.failed(str(cause), harmless=self._read_only)) from error
-        if not isinstance(result, ToolReturn):
-            await temporal.report(outcome, result=result)
-            return self._noted(result)
-        value = result.return_value
-        await temporal.report(outcome, result=[value, result.content] if result.content else value)
-        return replace(result, return_value=self._noted(value))
+        value = result
+        if isinstance(result, ToolReturn):
+            value = [result.return_value, result.content] if result.content else result.return_value
+        await temporal.report(outcome, result=value)
+        return self._noted(result)
 
     def _failure(self, told: CallOutcome) -> exceptions.ToolFailed:
         return exceptions.ToolFailed(self._noted(told.observation))
@@ -178,8 +176,7 @@ class GatedCall:
         if self._edit is None:
             return result
         masked, _ = mask(self._edit.canonical, self._secret_keys(self._edit))
-        note = outcomes.edit_note(masked)
-        return f"{note}\n{result}" if isinstance(result, str) else [note, result]
+        return with_note(outcomes.edit_note(masked), result)
 
 
 def leaves_of(toolset: AbstractToolset[Any]) -> list[AbstractToolset[Any]]:

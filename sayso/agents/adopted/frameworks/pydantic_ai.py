@@ -54,6 +54,7 @@ from sayso.agents.tools.of_pydantic_ai import (
     function_schema_of,
     kinds_run_by_provider,
     only_finds_tools,
+    with_note,
 )
 from sayso.agents.user_loop import MOST_THREADS
 from sayso.core.arguments.canonical import plain
@@ -306,7 +307,7 @@ class _Stopping(AbstractCapability[Any]):
     ) -> Any:
         """Tell of an edit only here, so that the agent's own hooks get the result as it was."""
         result = await handler(args)
-        return _noted(self.gate.notes.pop(about["call"].tool_call_id, ""), result)
+        return with_note(self.gate.notes.pop(about["call"].tool_call_id, ""), result)
 
     async def handle_deferred_tool_calls(
         self, ctx: RunContext[Any], *, requests: DeferredToolRequests
@@ -472,12 +473,6 @@ def _result(answer: Answer, function: Any) -> Any:
     whole.return_value = restored(answer.saved["typed"], function, whole.return_value)
     is_plain = whole.content is None and whole.metadata is None and not whole.tools
     return whole.return_value if is_plain else whole
-
-
-def _noted(note: str, result: Any) -> Any:
-    if note and isinstance(result, ToolReturn):
-        return replace(result, return_value=_noted(note, result.return_value))
-    return (f"{note}\n{result}" if isinstance(result, str) else [note, result]) if note else result
 
 
 def _json(message: ModelMessage) -> str:
