@@ -20,6 +20,7 @@ from sayso.activities.answers import Answer
 from sayso.activities.conversation import STATE_CHANGE, Conversation
 from sayso.activities.live_session import live
 from sayso.activities.proposals import Reader, TurnReader
+from sayso.activities.tool_contexts import tool_context
 from sayso.agents.adopted import contract
 from sayso.agents.adopted.agent import AdoptedAgent
 from sayso.agents.adopted.session import Session, Stop
@@ -27,6 +28,7 @@ from sayso.agents.adopted.tools import StoppedTool
 from sayso.agents.models.failures import ModelFailure
 from sayso.agents.models.replies import usage_of
 from sayso.agents.models.usage import with_usage
+from sayso.agents.models.words import Words
 from sayso.agents.outputs import ANSWER_TOOL
 from sayso.agents.serving import ServedAgent
 from sayso.agents.tools.base import BaseTool
@@ -60,6 +62,7 @@ class AdoptedTurn(TurnReader):
         past: Conversation,
         last: Past,
         prompt: ModelRequest,
+        words: Words | None = None,
     ) -> Self:
         """Give the framework the last turn's results and any messages, and await its next stop."""
         agent, held = served.agent, live.get()
@@ -72,7 +75,7 @@ class AdoptedTurn(TurnReader):
             )
         if not (held.session and held.next_step == run.step):
             await held.close()
-            ctx = served.context(position.run_id, run.started_by, run.context)
+            ctx = tool_context(runtime.ledger, served, position.run_id, run)
             held.session = Session(agent.adoption, ctx, past.saved, changes_in(last.ended))
         held.next_step, keys = None, past.saved["calls"] if past.saved else ()
         texts = [str(part.content) for part in prompt.parts if isinstance(part, ToolReturnPart)]

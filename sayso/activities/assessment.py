@@ -44,6 +44,8 @@ async def assess(
         requires_approval=tool.requires_approval,
         context=context,
         above=about.shown.above,
+        end_user=ctx.end_user,
+        files=about.shown.files,
     )
     call, facts_error = await with_facts(call, reading.sent, tool, ctx)
     verdict = runtime.assess(call)

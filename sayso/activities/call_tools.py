@@ -7,6 +7,7 @@ from dataclasses import replace
 from sayso.activities.adopted import changes_in
 from sayso.activities.conversation import saved_state
 from sayso.activities.live_session import live
+from sayso.activities.tool_contexts import tool_context
 from sayso.agents.adopted.agent import AdoptedAgent
 from sayso.agents.adopted.session import Session
 from sayso.agents.adopted.tools import RestoredTool
@@ -22,10 +23,12 @@ from sayso.ledger.ledger import Ledger
 log = logging.getLogger(__name__)
 
 
-def context_for_running(served: ServedAgent, stored: CallState, call: Call) -> ToolContext:
+def context_for_running(
+    ledger: Ledger, served: ServedAgent, stored: CallState, call: Call
+) -> ToolContext:
     """Return the `ctx` that a stored call's tool runs with, apart from any `answers`."""
     return replace(
-        served.context(str(stored.row.run_id), call.started_by, call.context),
+        tool_context(ledger, served, str(stored.row.run_id), call),
         approved_by=list(stored.approval.state.approved_by if stored.approval else ()),
         idempotency_key=stored.execution_id,
     )
@@ -47,7 +50,7 @@ async def tool_of(
     if not (saved := saved_state(at.entries)) or saved["framework"] != agent.kind:
         return None
     # With the `ctx` that the tool will get, the tool can run in this same session.
-    ctx = context_for_running(served, stored, call)
+    ctx = context_for_running(ledger, served, stored, call)
     session = Session(agent, ctx, saved, changes_in(at.ended), may_ask_model=False)
     if held:
         await held.close()

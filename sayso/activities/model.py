@@ -13,11 +13,14 @@ from sayso.activities.base import Activities, expected_failure
 from sayso.activities.conversation import Conversation
 from sayso.activities.model_retries import Tries
 from sayso.activities.proposals import Reader, TurnReader
+from sayso.activities.tool_contexts import tool_context
 from sayso.agents.adopted.agent import AdoptedAgent
 from sayso.agents.agent import Agent
 from sayso.agents.models.asking import ask_model
 from sayso.agents.models.failures import ModelFailure, UnusableReply
+from sayso.agents.models.files import attached
 from sayso.agents.serving import ServedAgent, Toolbox
+from sayso.agents.tools.base import ToolContext
 from sayso.core.calls.subjects import Subject
 from sayso.core.errors import Erased, Unavailable
 from sayso.core.masking.masks import mask, scrub
@@ -56,11 +59,12 @@ class Model(Activities):
         self._check_limits(served.agent, run, past)
         above = tuple(ancestor.agent for ancestor in reversed(run.above))
         masked = MaskedSubject(
-            agent=position.agent, context=mask(run.context)[0] or None, above=above
+            agent=position.agent, context=mask(run.context)[0] or None, above=above, files=run.files
         )
         about = Subject(shown=masked, secrets=past.secrets, key=self.ledger.values.digest_key)
         about = about.with_secrets([*run.secrets, *last.edited_secrets])
         prompt = past.prompt(last.results, [*last.unanswered, *run.unread.values()])
+        prompt.parts = [*prompt.parts, *(attached(*file) for file in run.unread_files)]
         turn: TurnReader
         try:
             async with asyncio.timeout(_REPLY_SECONDS):
@@ -71,7 +75,8 @@ class Model(Activities):
                     response = turn.response(past, prompt)
                 else:
                     box = await served.toolbox()
-                    response = await _ask(served, box, run_id, run, [*past.messages, prompt])
+                    ctx = tool_context(self.ledger, served, run_id, run)
+                    response = await _ask(served, box, ctx, [*past.messages, prompt])
                     turn = TurnReader(self.runtime, position, run, served, box.tools, about)
         except TimeoutError:
             raise ModelFailure(f"The model gave no reply in {_REPLY_SECONDS} s.", True) from None
@@ -123,13 +128,13 @@ class Model(Activities):
 
 
 async def _ask(
-    served: ServedAgent, box: Toolbox, run_id: str, run: Progress, messages: list[ModelMessage]
+    served: ServedAgent, box: Toolbox, ctx: ToolContext, messages: list[ModelMessage]
 ) -> ModelResponse:
     for clash in box.clashes:  # The server has changed its tools since the worker started.
         log.warning("%s Until then the second is left out.", clash)
-    told = await served.instructions(served.context(run_id, run.started_by, run.context))
+    told = await served.instructions(ctx)
     told = "\n\n".join(filter(None, [told, *box.outages]))
-    with tracing.chat(served.agent, run_id) as span:
+    with tracing.chat(served.agent, ctx.run_id) as span:
         response = await ask_model(served.agent, messages, told, box.tools)
         tracing.note_reply(span, response)
     return response

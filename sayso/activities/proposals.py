@@ -12,6 +12,7 @@ from sayso.activities.answers import Answer, judge
 from sayso.activities.assessment import assess, for_reviewers
 from sayso.activities.base import retry_outages
 from sayso.activities.conversation import TOO_MANY_CALLS, Conversation, stored_form
+from sayso.activities.tool_contexts import tool_context
 from sayso.agents.models.replies import arguments_of, size_of, usage_of
 from sayso.agents.outputs import ANSWER_TOOL
 from sayso.agents.serving import ServedAgent
@@ -118,7 +119,7 @@ class TurnReader:
         return await judge(shape, response, secrets, self.runtime.config.public_names(ANSWER_TOOL))
 
     def _context(self) -> ToolContext:
-        return self.served.context(self.position.run_id, self.run.started_by, self.run.context)
+        return tool_context(self.runtime.ledger, self.served, self.position.run_id, self.run)
 
     async def _read(
         self, past: Conversation, prompt: ModelRequest, response: ModelResponse
@@ -154,9 +155,10 @@ class TurnReader:
         stored = await _sparing_the_loop(size, storing)
         entry = TurnEntry(stored, new_secrets, answer.feedback)
         outcome = answer.fault, output, answer.result
-        return NewTurn(
+        new = NewTurn(
             turn, entry, self._usage(response), said, subjects, [*self.run.unread], *outcome
         )
+        return replace(new, files=[file.id for file, _ in self.run.unread_files])
 
     def _planned(
         self, read: Sequence[_Proposal], secrets: Sequence[str], task: Masked, words: Masked | None
@@ -219,7 +221,8 @@ class TurnReader:
             timeout=tool.timeout if tool else 0,
         )
         if call.plan == "question":
-            terms = self.runtime.config.policy.question_terms()
+            policy = self.runtime.config.policy
+            terms = policy.end_user_terms() if self.run.end_user else policy.question_terms()
             asking = request_spec(subject, terms, choices=read.choices, multiple=read.multiple)
             return call.but(asking=asking)
         return call

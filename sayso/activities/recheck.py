@@ -10,6 +10,7 @@ from datetime import datetime
 from sayso.activities.assessment import for_reviewers, with_facts, with_preview
 from sayso.activities.call_tools import context_for_running
 from sayso.activities.fitting import Fit, Misfit, fit
+from sayso.activities.tool_contexts import tool_context
 from sayso.agents.mcp.server import ServerDown
 from sayso.agents.serving import ServedAgent
 from sayso.agents.tools.base import BaseTool, Bound, ToolContext
@@ -127,7 +128,8 @@ class Recheck:
             return await self._ask(fresh.but(verdict=verdict), tool, _TOOL_CHANGED)
         if reopened:
             return Recounted(reopened)
-        ctx = replace(context_for_running(self._agent, self._stored, call), answers=found.answers)
+        ctx = context_for_running(self._present.ledger, self._agent, self._stored, call)
+        ctx = replace(ctx, answers=found.answers)
         if found.answers or is_claimed or not (charged := seen.charged(verdict)):
             return Ready(found.bound, ctx, None)
         charged = charged.but(call=fresh.call, shown=fresh.shown, secrets=fresh.secrets)
@@ -158,7 +160,7 @@ class Recheck:
         """
         call, run_id = self.subject.call, self._stored.row.run_id
         assert call and run_id
-        return self._agent.context(run_id, call.started_by, call.context)
+        return tool_context(self._present.ledger, self._agent, run_id, call)
 
 
 def _asks_others(before: Verdict, after: Verdict) -> bool:

@@ -11,6 +11,7 @@ from sayso.activities.base import activity_named, workflow_id
 from sayso.activities.call_tools import tool_of
 from sayso.activities.fitting import Misfit, agent_is_gone, fit
 from sayso.activities.passing import Passing
+from sayso.activities.tool_contexts import tool_context
 from sayso.agents.mcp.server import ServerDown
 from sayso.agents.tools import form_classes
 from sayso.core.arguments import forms
@@ -142,7 +143,7 @@ class Review(Passing):
             raise Invalid(f"The edit could not be checked, because no worker has {call.tool}.")
         reading = await tool.checking(tool.edit, call.arguments, before.sent, edited)
         run_id = workflow_id()
-        context = partial(agent.context, run_id, call.started_by, call.context)
+        context = partial(tool_context, self.ledger, agent, run_id, call)
         after = await assess(self.runtime, before, tool, reading, context(), call.context)
         if after.charges:
             return await for_reviewers(await self._within_budget(after, run_id), tool, context())

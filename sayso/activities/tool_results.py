@@ -10,6 +10,7 @@ from sayso.core.calls import outcomes
 from sayso.core.calls.outcomes import Result
 from sayso.core.calls.subjects import Subject
 from sayso.core.errors import Invalid
+from sayso.core.people.end_users import END_USER
 from sayso.core.runs.turns import RequestSpec, request_spec
 from sayso.core.wire.activity_payloads import CallResult
 from sayso.core.wording.text import union
@@ -33,7 +34,11 @@ class ToolResults:
         try:
             subject.check_choices(ask.choices)
             if ask.to:
-                self.runtime.roster.check_approvers(ask.to)
+                assert subject.call
+                known = (END_USER,) if subject.call.end_user else ()
+                if END_USER in ask.to and not known:
+                    raise Invalid("It is for the end user, and this run has none.")
+                self.runtime.roster.check_approvers([n for n in ask.to if n not in known])
                 terms = terms.but(approvers=tuple(ask.to))
             if isinstance(ask.form, type):
                 subject = subject.but(form_class=form_classes.name_of(ask.form, tool))
@@ -59,6 +64,8 @@ class ToolResults:
             named = [rule.approvers for rule in approval.rules]
             holders = (rule.reassigned.values() for rule in approval.rules)
             people = None if None in named else union(*filter(None, named), *holders)
+            if people:  # A customer cannot know, and their answer could cause a second payment.
+                people = tuple(name for name in people if name != END_USER) or terms.approvers
             channels = union(terms.notify, *(rule.notify for rule in approval.rules))
             delegation = all(rule.delegation for rule in approval.rules)
             terms = terms.but(approvers=people, notify=channels, delegation=delegation)

@@ -122,7 +122,13 @@ class Turns(Activities):
         told, step = [each.observation for each in news], run.step + 1
         past, tokens = Past(results=told, first=step, ended=told), news[0].tokens
         return calls, replace(
-            run, step=step, count=news[0].progress, tokens=tokens, past=past, unread={}
+            run,
+            step=step,
+            count=news[0].progress,
+            tokens=tokens,
+            past=past,
+            unread={},
+            unread_files=(),
         )
 
     async def _begin(self, input: TurnsInput, past: Conversation | None) -> Progress:

@@ -41,6 +41,8 @@ class Agent:
         lookups of facts and instructions get what it yields as `ctx.deps`. It is entered on the
         event loop of async tools, so sync tools use the value from other threads.
     token_limit: a run takes no further turn once it and its sub-agents have used more tokens.
+    compaction: whether a conversation that outgrows the model's context window is shortened for
+        the model. If not, the run fails.
     model_settings: Pydantic AI's settings, such as `temperature` and `max_tokens`. A model object
         keeps its own settings, except for the keys that are given here.
 
@@ -61,6 +63,7 @@ class Agent:
         output_type: Any = None,
         lifespan: Lifespan | None = None,
         token_limit: int | None = None,
+        compaction: bool = True,
         model_settings: Mapping[str, Any] | None = None,
     ) -> None:
         if not isinstance(name, str) or not re.fullmatch(AGENT_NAME, name):
@@ -83,6 +86,8 @@ class Agent:
             raise ConfigError(f"{owner}: `description` must be one string.")
         if not isinstance(model_settings, Mapping | None):
             raise ConfigError(f'{owner}: `model_settings` is a dict, such as {{"temperature": 0}}.')
+        if not isinstance(compaction, bool):
+            raise ConfigError(f"{owner}: `compaction` must be True or False.")
         _check_count(owner, "max_steps", max_steps)
         if token_limit is not None:
             _check_count(owner, "token_limit", token_limit)
@@ -96,6 +101,7 @@ class Agent:
         self.output = None if output_type in (None, str) else OutputType(owner, output_type)
         self.lifespan = lifespan
         self.token_limit = token_limit
+        self.compaction = compaction
         self.model_settings = dict(model_settings or {})
         self._api_key = api_key
         self._resolved: Model | None = None

@@ -1,7 +1,6 @@
 """Agents made ready for a worker, with their lifespans entered and their MCP servers connected."""
 
 import asyncio
-import copy
 import logging
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -53,10 +52,6 @@ class ServedAgent:
     info: AgentInfo
     deps: Any
     connections: Sequence["Connection"]
-
-    def context(self, run_id: str, started_by: str | None, context: JsonObject) -> ToolContext:
-        """Make a `ToolContext` with a copy of `context`, so no tool can alter what rules read."""
-        return ToolContext(run_id, started_by, context=copy.deepcopy(context), deps=self.deps)
 
     def aliases(self) -> dict[tuple[str, str], str]:
         """Give the model's name for each MCP tool, by its server and its own name."""

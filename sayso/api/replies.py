@@ -51,6 +51,21 @@ class Usage(ReplyBody):
     """As the provider reports them, or estimated if it does not."""
 
 
+class File(ReplyBody):
+    """A file that was uploaded."""
+
+    id: str
+    """Name this in `files`, to attach the file to a run or a message."""
+    name: Masked
+    """The name that it was uploaded under."""
+    media_type: str
+    """Its type, as in `application/pdf`."""
+    size: int
+    """Its size in bytes."""
+    sha256: str
+    """The digest of its content, in hex."""
+
+
 class Run(ReplyBody):
     """One agent working on one input. Its texts and JSON have their secrets masked."""
 
@@ -88,6 +103,12 @@ class Run(ReplyBody):
     """For a sub-agent's run: the run that gave it its task."""
     continues: str | None = None
     """For a follow-up: the run whose conversation it continues."""
+    end_user: str | None = None
+    """The id of the customer whose run this is."""
+    conversation_id: str | None = None
+    """The id of its conversation, if a message to `/v1/conversations` or to a chat began that."""
+    files: tuple[File, ...] = ()
+    """The files of its conversation so far, oldest first."""
     erased_at: datetime | None = None
     """When the run's content was erased."""
 
@@ -126,6 +147,8 @@ class Message(ReplyBody):
     """False for a message that the model has not been given yet."""
     calls: tuple[CallMade, ...] = ()
     """The calls that the model made in this turn."""
+    files: tuple[File, ...] = ()
+    """The files that came with a person's message."""
 
 
 class EventData(TypedDict, total=False):
@@ -316,10 +339,12 @@ class Decision(ReplyBody):
     """What was decided."""
     by: str
     """Who decided. For a grant, the person who gave it."""
-    role: Literal["person", "channel", "decider", "grant", "policy"] = "person"
-    """What kind of thing decided."""
+    role: Literal["person", "channel", "decider", "grant", "policy", "end_user"] = "person"
+    """What kind of thing decided. For an end user, `by` is `end_user:` and then their id."""
     via: str
-    """How the decision arrived, such as `api`, `inbox`, `slack`, `email` or `webhook`."""
+    """How the decision arrived, such as `api`, `inbox`, `slack`, `email` or `webhook`. For an end
+    user, it is the name of their service.
+    """
     at: datetime
     """When the decision arrived."""
     revision: int | None = None
@@ -338,6 +363,8 @@ class Decision(ReplyBody):
     """Whether a rejection also ended the run."""
     answer: str | None = None
     """A reply's answer."""
+    note: str | None = None
+    """The private note. It is null for anyone but the request's approvers and admins."""
     stands_for: tuple[str, ...] = ()
     """The approvers whom `by` stood in for, because they were away or their seat was reassigned."""
 
@@ -476,6 +503,8 @@ class Request(ReplyBody):
     """Always empty. The Python client requires the field."""
     started_by: str | None = None
     """Who counts as having started the run or the external request."""
+    end_user: str | None = None
+    """The id of its run's end user, for whom `end_user` among a rule's approvers stands."""
     choices: tuple[Masked, ...] | None = None
     """If a question has choices, the answer must be one of them."""
     status: RequestStatus = "pending"
@@ -557,6 +586,8 @@ class Request(ReplyBody):
     """What your own systems say about the call."""
     facts_error: Masked | None = None
     """Why the facts could not be looked up."""
+    files: tuple[File, ...] = ()
+    """The files that its conversation had at the call, which the tool can read."""
     instructed_by: tuple[str, ...] = ()
     """Who else has instructed the run, and so counts as its starter under `self_approval: false`.
     """
@@ -692,7 +723,9 @@ class Principal(ReplyBody):
     name: str
     """Their name in Sayso."""
     role: Literal["person", "service", "channel"] = "person"
-    """A service never decides."""
+    """A service has no vote of its own."""
+    end_users: bool = False
+    """For a service: whether it may act for end users."""
     groups: tuple[str, ...] = ()
     """Their groups at present, with those from the identity provider."""
     admin: bool = False

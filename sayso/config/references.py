@@ -9,6 +9,7 @@ from typing import Any
 
 from sayso.config.source import Place, Source
 from sayso.core.base import JsonObject
+from sayso.core.people.end_users import END_USER, is_reserved
 from sayso.core.wording.text import did_you_mean
 from sayso.policy.rules import check_name
 
@@ -31,7 +32,7 @@ def check_names(data: JsonObject, source: Source) -> None:
     first: dict[str, tuple[str, Place]] = {}
     for name, kind, at in [*defined, *((n, "group", at) for n, at in _groups(data))]:
         other, other_place = first.setdefault(name, (kind, at))
-        if name in _RESERVED:
+        if name in _RESERVED or is_reserved(name):
             source.fault(at, f"The name {name!r} is reserved. Choose another.")
         elif other != kind:
             source.fault(
@@ -63,6 +64,7 @@ def check_uses(data: JsonObject, silent: Collection[str], source: Source) -> Non
     channels = data["channels"]
     approvers = dict.fromkeys([*data["people"], *(name for name, _ in _groups(data))])
     approvers |= dict.fromkeys(name for name in channels if name not in silent)
+    approvers[END_USER] = None
     for entry, place in _entries_with_terms(data):
         for name, at in _names(entry, "notify", place):
             if name not in channels:
@@ -74,6 +76,8 @@ def check_uses(data: JsonObject, silent: Collection[str], source: Source) -> Non
                 source.fault(at, f"{name!r} is a service, and a service never decides.")
             elif name == "*":
                 source.fault(at, "To let any person approve, leave `approvers` out.")
+            elif name == END_USER and place == ("questions",):
+                source.fault(at, "`ask_human` asks a run's end user anyway. Name only staff here.")
             elif name not in approvers:
                 source.fault(at, _unknown(name, "person, group or deciding channel", approvers))
 

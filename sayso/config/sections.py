@@ -52,10 +52,14 @@ class Person(Written):
 
 
 class Service(Written):
-    """A program that starts runs and opens external requests, and never decides."""
+    """A program that starts runs and opens external requests, and has no vote of its own."""
 
     agents: SomeNames = ("*",)
     """The agents for which the service may do so, by name or glob."""
+    end_users: bool = False
+    """Whether the service may start runs for its own customers, and pass on their decisions. It
+    vouches for who they are.
+    """
 
 
 class AgentOptions(Written):

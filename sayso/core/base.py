@@ -2,13 +2,18 @@
 
 from typing import Any, Self, TypeVar, overload
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import to_jsonable_python
 
 from sayso.core.errors import Fault, Invalid
 from sayso.core.json.exact import holds_number, read_json, with_numbers_of, write_json
 
 JsonObject = dict[str, Any]
+UNLESS_EMPTY = Field(exclude_if=lambda value: value in (None, ()))
+"""Annotates a field that is dumped only if it has a value.
+
+A stored subject is found by the digest of its dump, which a new field must therefore not change.
+"""
 
 
 class KeepsDigits(BaseModel):

@@ -36,6 +36,7 @@ from sayso.ledger.requests.grants import Grants
 from sayso.ledger.requests.requests import Requests
 from sayso.ledger.requests.reveals import Reveals
 from sayso.ledger.runs.conversations import Conversations
+from sayso.ledger.runs.files import Files
 from sayso.ledger.runs.messages import Messages
 from sayso.ledger.runs.runs import Runs
 from sayso.ledger.runs.stopping import Stopping
@@ -57,6 +58,7 @@ class Ledger(Store):
         self.stopping = Stopping(db)
         self.turns = Turns(db)
         self.messages = Messages(db)
+        self.files = Files(db)
         self.transcripts = Transcripts(db)
         self.calls = Calls(db)
         self.steps = Steps(db)

@@ -9,7 +9,7 @@ from cel_expr_python.ext import ext_optional, ext_strings  # type: ignore[import
 
 from sayso.policy import comparing, paths, shell
 
-TEXT_VARIABLES = ("tool", "agent", "server", "started_by")
+TEXT_VARIABLES = ("tool", "agent", "server", "started_by", "end_user")
 OURS = "sayso: "
 """The prefix of the errors raised here, none of which quotes a value.
 

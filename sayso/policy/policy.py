@@ -12,6 +12,7 @@ from sayso.core.base import JsonObject, explain
 from sayso.core.calls.verdicts import Call, Effect, Escalation, Mode, Terms, Verdict
 from sayso.core.errors import ConfigError
 from sayso.core.ids import digest
+from sayso.core.people.end_users import END_USER
 from sayso.core.people.roster import Roster
 from sayso.core.wording.text import union
 from sayso.policy.approvers_from import named_by
@@ -129,6 +130,11 @@ class Policy:
             notify=union(questions.notify, self._document.notify),
         )
 
+    def end_user_terms(self) -> Terms:
+        """Return the terms of a question that is put to a run's end user."""
+        terms = self.question_terms()
+        return terms.but(approvers=(END_USER,), delegation=False, notify=self._document.notify)
+
     def assess(self, call: Call, roster: Roster | None = None) -> Verdict:
         """Give the verdict on a call. This never raises: a call that cannot be assessed is denied.
 
@@ -211,6 +217,8 @@ class Policy:
                 c.but(terms=self._named(c.terms, inputs, roster)) for c in verdict.charges
             ),
         )
+        if not call.end_user:
+            verdict = _without_end_user(verdict)
         if self.mode == "auto_approve" and verdict.effect == "ask":
             # A failed condition makes an ask rule match. That must not turn a denial into an allow.
             if self._weigh(call, [match for match in matched if not match.error]).effect == "deny":
@@ -326,6 +334,19 @@ class Policy:
             # No decider for a budget: its purpose is that a person looks once it has run out.
             decider=None if rule and rule.budget else asker.decider,
         )
+
+
+def _without_end_user(verdict: Verdict) -> Verdict:
+    """Take `end_user` out of the approvers, and deny the call if a rule then asks nobody."""
+    terms = []
+    for each in verdict.terms:
+        if END_USER in (each.approvers or ()):
+            each = each.but(approvers=tuple(n for n in each.approvers or () if n != END_USER))
+        if each.approvers == ():
+            reason = f"Rule {each.name!r} asks the end user, and this run has none."
+            return Verdict(effect="deny", reason=reason, rules=(each.name,), errors=verdict.errors)
+        terms.append(each)
+    return verdict.but(terms=tuple(terms))
 
 
 def _counts(match: Match) -> bool:

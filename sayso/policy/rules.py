@@ -163,8 +163,8 @@ class Asking(Written):
     effect: Effect
     """The verdict: `allow` runs the call at once, `ask` makes it wait, and `deny` refuses it."""
     approvers: SomeNames | None = None
-    """Who may vote: people, groups, or webhook channels that have `can_decide`. Left out, any
-    person may. An empty list is an error.
+    """Who may vote: people, groups, webhook channels that have `can_decide`, or `end_user` for the
+    run's own end user. Left out, any person may, but no end user. An empty list is an error.
     """
     approvers_from: Annotated[
         str | None, _giving("a name or a list of names", "STRING", "LIST")
@@ -260,8 +260,8 @@ class Rule(Asking):
     rule matches only calls that have a server.
     """
     when: str | None = None
-    """A condition in CEL, which can read `args`, `tool`, `agent`, `server`, `started_by`, `context`
-    and `facts`. A condition that cannot be evaluated never allows a call.
+    """A condition in CEL, which can read `args`, `tool`, `agent`, `server`, `started_by`,
+    `end_user`, `context` and `facts`. A condition that cannot be evaluated never allows a call.
     """
     reason: str | None = None
     """Why the rule exists. Reviewers read it, and so does the model when its call is denied."""

@@ -36,6 +36,7 @@ from sayso.agents.models.usage import (
     with_hidden_cut,
     with_usage,
 )
+from sayso.agents.models.words import Words
 from sayso.agents.outputs import ANSWER_TOOL
 from sayso.agents.tools.base import BaseTool
 from sayso.agents.user_code import run_on
@@ -98,6 +99,7 @@ async def ask_model(
     messages: list[ModelMessage],
     instructions: str | None,
     tools: Mapping[str, BaseTool],
+    words: Words | None = None,
 ) -> ModelResponse:
     """Ask the agent's model for its next turn. Every failure is raised as a `ModelFailure`."""
     model, settings = prepare(agent), dict(agent.model_settings)

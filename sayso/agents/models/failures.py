@@ -54,6 +54,10 @@ class FilesRefused(ModelFailure):
     """The provider refused an image, a PDF or the prompt's size. Leaving files out may help."""
 
 
+class ContextFull(ModelFailure):
+    """The conversation does not fit the model's context window."""
+
+
 def failure_of(error: Exception, key: object) -> ModelFailure:
     """Convert a provider's exception. `key` is the API key, to be masked if the error quotes it."""
     causes = _causes(error)

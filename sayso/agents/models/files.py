@@ -3,13 +3,28 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pydantic_ai.messages import BinaryContent, ModelMessage, ModelRequest, ToolReturnPart
+from pydantic_ai.messages import (
+    BinaryContent,
+    ModelMessage,
+    ModelRequest,
+    ToolReturnPart,
+    UserPromptPart,
+)
 
 from sayso.core.limits import MAX_MODEL_FILE_BYTES, MAX_MODEL_FILES
+from sayso.core.runs.attachments import Attachment
 
 _NO_ROOM = (
     f"only the newest {MAX_MODEL_FILES} files, of {MAX_MODEL_FILE_BYTES:,} bytes in all, are sent"
 )
+
+
+def attached(file: Attachment, data: bytes) -> UserPromptPart:
+    """Write an attached file for the model: a line that names it, and then its content."""
+    lead = f"[Attached file {file.name!r}, with the id {file.id}]"
+    if file.media_type.startswith("text/") or file.media_type == "application/json":
+        return UserPromptPart(f"{lead}\n{data.decode()}")
+    return UserPromptPart([lead, BinaryContent(data, media_type=file.media_type)])
 
 
 def with_newest_files(messages: Sequence[ModelMessage]) -> list[ModelMessage]:

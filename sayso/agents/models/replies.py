@@ -13,7 +13,13 @@ from pydantic_ai.messages import ModelResponse, ModelResponsePart, ToolCallPart
 from pydantic_ai.models import Model
 from pydantic_ai.tools import ToolDefinition
 
-from sayso.agents.models.failures import CONTEXT_FULL, ModelFailure, ReplyTooLarge, UnusableReply
+from sayso.agents.models.failures import (
+    CONTEXT_FULL,
+    ContextFull,
+    ModelFailure,
+    ReplyTooLarge,
+    UnusableReply,
+)
 from sayso.core.base import JsonObject
 from sayso.core.errors import Invalid
 from sayso.core.json.strict import parse_json
@@ -34,9 +40,10 @@ def complete_reply(
     """Return a reply that is fit to act on, or raise `ModelFailure`."""
     reason = str((response.provider_details or {}).get("finish_reason") or "").lower()
     if reason in _WINDOW_FULL:
-        raise ModelFailure(CONTEXT_FULL)
+        raise ContextFull(CONTEXT_FULL)
     if response.finish_reason == "length" or reason == "max_tokens":
-        raise ModelFailure(_why_cut_off(response, model, max_tokens))
+        why = _why_cut_off(response, model, max_tokens)
+        raise ContextFull(why) if why == CONTEXT_FULL else ModelFailure(why)
     if response.finish_reason == "content_filter":
         raise ModelFailure("The provider's content filter stopped the model's reply.")
     if response.finish_reason == "error" or reason == "error":

@@ -24,6 +24,24 @@ _VALIDATION_SECONDS = 30
 
 
 @dataclass(frozen=True)
+class File:
+    """A file that someone attached to the run's conversation. `size` is in bytes."""
+
+    id: str
+    name: str
+    media_type: str
+    size: int
+    _load: Callable[[], bytes] = field(repr=False, compare=False)
+
+    def read(self) -> bytes:
+        """Return the file's content. This blocks, so in async code use `aread`."""
+        return self._load()
+
+    async def aread(self) -> bytes:
+        return await asyncio.to_thread(self._load)
+
+
+@dataclass(frozen=True)
 class ToolContext:
     """What a tool can know about its run. Annotate a parameter with this type to receive it.
 
@@ -47,6 +65,10 @@ class ToolContext:
     """The run's context, unmasked. This is a copy, so changing it affects nothing else."""
     deps: Any = field(default=None, repr=False)
     """What the agent's `lifespan` yielded on this worker."""
+    end_user: str | None = None
+    """The id of the customer whose run this is, as their service gave it."""
+    files: list[File] = field(default_factory=list)
+    """The files of the conversation, oldest first, as they were when the call was made."""
 
 
 class ToolFailed(Exception):

@@ -11,7 +11,8 @@ from sayso.core.calls.verdicts import Call
 from sayso.policy.conditions import condition
 from sayso.policy.rules import Rule
 
-_ROOTS = ("args", "context", "facts", "started_by")
+_NAMES = ("started_by", "end_user")
+_ROOTS = ("args", "context", "facts", *_NAMES)
 
 
 def values_to_try(rules: Sequence[Rule]) -> dict[KeyPath, list[Any]]:
@@ -21,7 +22,7 @@ def values_to_try(rules: Sequence[Rule]) -> dict[KeyPath, list[Any]]:
         for path, mentioned in condition(when).tree.compared(_ROOTS):
             literals[path] += mentioned
     parents = {path[:size] for path in literals for size in range(len(path))}
-    paths = [p for p in literals if p not in parents and (len(p) == 1) == (p[0] == "started_by")]
+    paths = [p for p in literals if p not in parents and (len(p) == 1) == (p[0] in _NAMES)]
     return {path: _around(literals[path]) for path in paths}
 
 
@@ -47,10 +48,11 @@ def _around(literals: Sequence[Any]) -> list[Any]:
 
 def with_values(call: Call, chosen: dict[KeyPath, Any]) -> Call:
     data: JsonObject = {"args": {}, "context": {}, "facts": {}, "started_by": None}
+    data["end_user"] = "someone"  # Without one, a rule that asks the end user would deny.
     for (*parents, key), value in chosen.items():
         holder = data
         for parent in parents:
             holder = holder.setdefault(parent, {})
         holder[key] = value
     call = call.but(arguments=data["args"], context=data["context"], facts=data["facts"])
-    return call.but(started_by=data["started_by"] and str(data["started_by"]))
+    return call.model_copy(update={name: data[name] and str(data[name]) for name in _NAMES})

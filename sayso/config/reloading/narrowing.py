@@ -181,7 +181,8 @@ def _service(service: Principal, entry: JsonObject) -> Principal:
         ]
 
     old, new = service.agents, _names(entry.get("agents", "*"))
-    return service.but(agents=union(within(old, new), within(new, old)))
+    end_users = service.end_users and entry.get("end_users") is True
+    return service.but(agents=union(within(old, new), within(new, old)), end_users=end_users)
 
 
 def _oidc(oidc: OidcOptions, entry: JsonObject) -> OidcOptions:

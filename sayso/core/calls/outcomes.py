@@ -96,7 +96,7 @@ def refused(request: RequestState) -> CallOutcome:
     """The outcome of a call whose request was rejected, expired or was cancelled."""
     if request.status == "rejected":
         reason = request.reason or "no reason was given."
-        text = f"Rejected by {request.credited(request.settled_by or '')}, and not run: {reason}"
+        text = f"Rejected by {_settler(request)}, and not run: {reason}"
         return CallOutcome(status="rejected", observation=text)
     if request.status == "expired":
         text = "Expired: nobody answered the request for approval in time, so this was not run."
@@ -110,7 +110,7 @@ def replied(question: RequestState) -> CallOutcome:
         return CallOutcome(status="answered", observation=question.answer or "")
     if question.status == "rejected":
         reason = f": {question.reason}" if question.reason else "."
-        text = f"{question.settled_by} declined to answer the question{reason}"
+        text = f"{_settler(question)} declined to answer the question{reason}"
         return CallOutcome(status="rejected", observation=text)
     if question.status == "expired":
         text = "Expired: nobody answered the question in time."
@@ -164,6 +164,11 @@ def edit_note(arguments: MaskedJson | None, omitted: Sequence[str] = ()) -> str:
     if omitted:
         note += f"\nOf those, these were left unset: {_cut(', '.join(omitted))}"
     return note
+
+
+def _settler(request: RequestState) -> str:
+    is_end_user = any(each.role == "end_user" for each in request.decisions[-1:])
+    return "the user" if is_end_user else request.credited(request.settled_by or "")
 
 
 def _with_full_stop(sentence: str) -> str:

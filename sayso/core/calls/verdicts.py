@@ -1,11 +1,12 @@
 """Policy's input and output: a `Call`, and the `Verdict` on it with its terms and charges."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from sayso.core.base import JsonObject, Record
+from sayso.core.base import UNLESS_EMPTY, JsonObject, Record
+from sayso.core.runs.attachments import Attachment
 
 Effect = Literal["allow", "ask", "deny"]
 Mode = Literal["default", "auto_approve", "dry_run", "yolo"]
@@ -29,6 +30,9 @@ class Call(Record):
     facts: JsonObject = Field(default_factory=dict)
     """What the user's own systems say about the call."""
     facts_failed: bool = False
+    end_user: Annotated[str | None, UNLESS_EMPTY] = None
+    files: Annotated[tuple[Attachment, ...], UNLESS_EMPTY] = ()
+    """The files that its conversation had when the call was made."""
 
 
 class Escalation(Record):
@@ -64,8 +68,7 @@ class Terms(Record):
     """Set if `approvers_from` failed, or named unknown or too few people. Says who is asked."""
     delegation: bool = False
     """Whether a deputy may vote, and a seat may be reassigned."""
-    # It is not dumped when unset, because a stored subject is found by the digest of its dump.
-    claim_within: float | None = Field(None, exclude_if=lambda seconds: seconds is None)
+    claim_within: Annotated[float | None, UNLESS_EMPTY] = None
     """How long an outside caller has to claim the approval, if the rule says."""
 
     @property

@@ -68,13 +68,18 @@ class NewAway(Input):
 
 
 class Principal(Someone):
-    """A person, a service or a channel that can decide, with their current groups and rights."""
+    """A person, a service, its end user or a deciding channel, with their current rights."""
 
-    role: Literal["person", "service", "channel"] = "person"
+    role: Literal["person", "service", "channel", "end_user"] = "person"
     admin: bool = False
     email: str | None = None
     slack: str | None = None
     agents: tuple[str, ...] = ("*",)
+    end_users: bool = False
+    """For a service: whether it may act for end users."""
+    end_user: str | None = None
+    """For an end user: the id by which their `service` knows them."""
+    service: str | None = None
     away: Away | None = None
     """Their absence, while a deputy stands in for them."""
     away_warning: str | None = None
@@ -85,8 +90,8 @@ class Principal(Someone):
     """When an earlier holder gave up this name. Anything started before then is that holder's."""
 
     def was(self, name: str | None, at: datetime) -> bool:
-        """Tell whether this principal was the holder of `name` at the time `at`."""
-        return name == self.name and (self.since is None or at >= self.since)
+        """Tell whether this principal held `name` at the time `at`, or else their service did."""
+        return name == (self.service or self.name) and (self.since is None or at >= self.since)
 
     def may_use(self, agent: str) -> bool:
         return any(fnmatchcase(agent, pattern) for pattern in self.agents)

@@ -11,6 +11,7 @@ from sayso.core.errors import Invalid
 from sayso.core.ids import Id, digest, keyed
 from sayso.core.limits import MAX_DEPTH, MAX_NOTE_CHARS, MAX_OBSERVATION_CHARS, check_shape
 from sayso.core.masking.masks import Masked
+from sayso.core.people.end_users import EndUserId
 from sayso.core.people.principals import PersonName, Principal
 from sayso.core.wording.durations import Duration
 from sayso.core.wording.text import as_text, listed, shorten, well_formed
@@ -54,7 +55,16 @@ class _Body(Input):
     """An id of your own, which makes sending the decision again safe."""
 
 
-class Approval(KeepsDigits, _Body):
+class _Vote(_Body):
+    note: Note | None = None
+    """A private note for the request's approvers, admins and the record. The agent, the end user
+    and the service never read it.
+    """
+    end_user: EndUserId | None = None
+    """For a service with `end_users`: the customer whose decision this is."""
+
+
+class Approval(KeepsDigits, _Vote):
     comment: Note | None = None
     """A comment to keep with the approval."""
     arguments: JsonObject | None = None
@@ -63,14 +73,14 @@ class Approval(KeepsDigits, _Body):
     """Also allow later calls to this tool, within these bounds."""
 
 
-class Rejection(_Body):
+class Rejection(_Vote):
     reason: Note | None = None
-    """The reason, which the agent is told."""
+    """The reason. The agent is told it, and may repeat it to an end user."""
     stop_run: StrictBool = False
     """End the run as well."""
 
 
-class Reply(KeepsDigits, _Body):
+class Reply(KeepsDigits, _Vote):
     answer: str | None = Field(None, max_length=MAX_OBSERVATION_CHARS)
     """The answer as text, or one of the choices. Give either this or `value`."""
     value: Any = Field(None, description="For a form, an object. For several choices, a list.")
@@ -124,7 +134,7 @@ class Decision(Record):
     id: str
     action: Action
     by: str
-    role: Literal["person", "channel", "decider", "grant", "policy"] = "person"
+    role: Literal["person", "channel", "decider", "grant", "policy", "end_user"] = "person"
     via: str
     at: datetime
     revision: int | None = None
@@ -136,8 +146,14 @@ class Decision(Record):
     reason: str | None = None
     stop_run: bool = False
     answer: str | None = None
+    note: str | None = None
     stands_for: tuple[str, ...] = ()
     """The people in whose place it was made, because they are away or reassigned their seat."""
+
+    @property
+    def is_a_vote(self) -> bool:
+        """Whether someone looked at the call, and not a grant, a decider or policy."""
+        return self.role in ("person", "end_user", "channel")
 
     @property
     def credit(self) -> str:

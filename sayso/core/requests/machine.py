@@ -109,6 +109,8 @@ def _remind(rule: RuleState, opened_at: datetime, now: datetime) -> RuleState:
 
 def eligible_rules(state: RequestState, voter: Principal) -> tuple[RuleState, ...]:
     """Return the rules under which this voter has a seat, filled or not."""
+    if voter.end_user and voter.end_user != state.end_user:
+        return ()
     return tuple(rule for rule in state.rules if seats.of(rule, voter, state.starters))
 
 
@@ -434,7 +436,7 @@ def reopen(
     """Ask again, from the start, about an approved call whose preview, facts or budget changed."""
     if state.status != "approved":
         return state
-    kept = {"id", "run_id", "call_id", "kind", "started_by", "session"}
+    kept = {"id", "run_id", "call_id", "kind", "started_by", "end_user", "session"}
     kept |= {"instructed_by", "version", "recounts", "decisions", "channels"}
     fields = {name: getattr(state, name) for name in kept}
     fresh = open_request(terms, now, subject=subject, revision=state.revision + 1, **fields)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from sayso.core.calls.verdicts import Terms
+from sayso.core.people.end_users import END_USER
 from sayso.core.people.principals import Principal
 from sayso.core.people.roster import Roster
 from sayso.core.requests import machine, seats
@@ -80,6 +81,8 @@ def _why_not_needed(state: RequestState, eligible: Sequence[RuleState], person: 
 
 def may_manage(run: Run, caller: Principal) -> bool:
     """Tell whether someone may cancel a run, message it, read its transcript and follow it up."""
+    if caller.end_user:
+        return run.end_user == caller.end_user and caller.was(run.opened_by, run.created_at)
     owners = run.started_by, run.opened_by
     return caller.admin or any(caller.was(name, run.created_at) for name in owners)
 
@@ -92,4 +95,5 @@ def open_rules(state: RequestState, voter: Principal) -> list[RuleState]:
 def able_to_vote(rule: Terms, roster: Roster, started_by: str | None) -> list[Principal]:
     """List the voters whom a rule names directly, without deputies or a barred starter."""
     starters = (started_by,) if started_by else ()
-    return [v for v in roster.named(rule.approvers) if seats.may_vote(rule, v, starters)]
+    named = [*roster.named(rule.approvers), Principal(name=END_USER, role="end_user")]
+    return [voter for voter in named if seats.may_vote(rule, voter, starters)]

@@ -1,6 +1,7 @@
 """The state machine's transition for reassigning a seat to someone else."""
 
 from sayso.core.masking.masks import Masked, scrub
+from sayso.core.people.end_users import END_USER
 from sayso.core.people.principals import Principal
 from sayso.core.people.roster import Roster
 from sayso.core.requests import handovers, machine, seats
@@ -39,7 +40,8 @@ def leavers(state: RequestState, roster: Roster) -> list[Principal]:
     """List the approvers who have left the roster. An admin can reassign their seats."""
     asked = union(*((*(rule.approvers or ()), *rule.reassigned.values()) for rule in state.rules))
     earlier = (moved.holder for moved in state.reassignments)
-    return [Principal(name=name) for name in union(asked, earlier) if not roster.has(name)]
+    gone = (name for name in union(asked, earlier) if not (roster.has(name) or name == END_USER))
+    return [Principal(name=name) for name in gone]
 
 
 def reassign(

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from sayso.core.calls.verdicts import Terms
-from sayso.core.people.principals import Absent
+from sayso.core.people.principals import Absent, Principal
 from sayso.core.people.roster import Roster
 from sayso.core.requests import handovers, machine, seats
 from sayso.core.requests.decisions import Decision
+from sayso.core.requests.permissions import able_to_vote
 from sayso.core.requests.state import RequestState, RuleState
 
 
@@ -17,9 +18,9 @@ def recount(
     """Count an approved request's votes under each rule that is new or has changed.
 
     If the votes meet all such rules, the state is returned unchanged. Otherwise the request is
-    pending again: it keeps its votes, and asks for the rest. Only the votes of people and channels
-    carry over. So a grant never meets a changed rule, and a decider that had approved is asked
-    again.
+    pending again: it keeps its votes, and asks for the rest. Only the votes of people, end users
+    and channels carry over. So a grant never meets a changed rule, and a decider that had approved
+    is asked again.
     """
     known = {rule.fingerprint for rule in state.rules}
     recounted = (_recounted(state, t, roster) for t in terms if t.fingerprint not in known)
@@ -46,9 +47,9 @@ def may_need_more(state: RequestState, terms: Sequence[Terms], roster: Roster) -
     """Name the new or changed rules that a pending request's approval may fail in a recount."""
 
     def is_met_by(rule: RuleState, new: Terms) -> bool:
-        voters = {voter.name for voter in roster.named(rule.approvers)}
+        voters = {voter.name for voter in able_to_vote(rule, roster, None)}
         return (
-            voters <= {voter.name for voter in roster.named(new.approvers)}
+            voters <= {voter.name for voter in able_to_vote(new, roster, None)}
             and rule.quorum >= new.quorum
             and (new.self_approval or not rule.self_approval)
             and not (rule.decider or new.decider)
@@ -65,7 +66,7 @@ def _recounted(state: RequestState, terms: Terms, roster: Roster) -> RuleState:
     if old and old.decider == rule.decider and old.opinions and old.opinions[-1].verdict == "pass":
         rule = rule.but(opinions=old.opinions)
     for vote in state.approvals:
-        if vote.role in ("person", "channel"):
+        if vote.is_a_vote:
             rule = _with_vote(state, rule, vote, roster)
     has_quorum = len(rule.votes) >= rule.quorum
     return rule.but(
@@ -82,6 +83,8 @@ def _with_vote(state: RequestState, rule: RuleState, vote: Decision, roster: Ros
     voter = next(
         (v for v in roster.named([vote.by]) if (v.name, v.role) == (vote.by, vote.role)), None
     )
+    if vote.role == "end_user":
+        voter = Principal(name=vote.by, role="end_user")
     if voter is None or not voter.was(vote.by, vote.at):
         return rule
     absent = (roster.people[name] for name in vote.stands_for if name in roster.people)

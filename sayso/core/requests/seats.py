@@ -11,6 +11,7 @@ vote moves to another, so the order of the votes never decides whether a quorum 
 from typing import NamedTuple
 
 from sayso.core.calls.verdicts import Terms
+from sayso.core.people.end_users import END_USER
 from sayso.core.people.principals import Principal, Someone
 from sayso.core.requests.state import Place, RequestState, RuleState
 from sayso.core.wording.text import union
@@ -31,6 +32,8 @@ class Seat(NamedTuple):
 
 def may_vote(rule: Terms, voter: Principal, starters: Starters) -> bool:
     """Tell whether a rule names this voter directly, and does not bar them as a starter."""
+    if voter.role == "end_user":  # They instruct their own run, so they count as its starter.
+        return END_USER in (rule.approvers or ()) and rule.self_approval
     if voter.role == "channel":
         return rule.quorum == 1 if rule.approvers is None else voter.name in rule.approvers
     named = voter.role == "person" and is_named(rule, voter)

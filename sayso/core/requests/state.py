@@ -1,12 +1,12 @@
 """A request: its state in the ledger, and the fuller view that people get."""
 
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AliasChoices, Field, computed_field
 
 from sayso.core import ids
-from sayso.core.base import JsonObject, KeepsDigits, Record
+from sayso.core.base import UNLESS_EMPTY, JsonObject, KeepsDigits, Record
 from sayso.core.calls.verdicts import Terms
 from sayso.core.json.exact import read_json
 from sayso.core.masking.guesses import Guess, Markers, leaves
@@ -14,6 +14,7 @@ from sayso.core.masking.masks import MASK, Masked, MaskedJson, mask_value, scrub
 from sayso.core.requests.decisions import Decision
 from sayso.core.requests.reveals import Reveal
 from sayso.core.requests.revisions import Revision
+from sayso.core.runs.attachments import Attachment
 from sayso.core.wording.text import union, with_reason
 
 Kind = Literal["approval", "question"]
@@ -118,6 +119,8 @@ class RequestState(Record):
     started_by: str | None = None
     instructed_by: tuple[str, ...] = ()
     """Others who instructed the run, as by a message. A ban on self-approval bars them too."""
+    end_user: str | None = None
+    """The id of its run's end user, whom the approver `end_user` stands for."""
     session: str | None = None
     """For an external request: its caller's name for the conversation that it belongs to."""
     choices: tuple[Masked, ...] | None = None
@@ -214,7 +217,10 @@ class RequestState(Record):
 
         decisions = (
             each.but(
-                answer=answer(each.answer), reason=note(each.reason), comment=note(each.comment)
+                answer=answer(each.answer),
+                reason=note(each.reason),
+                comment=note(each.comment),
+                note=note(each.note),
             )
             for each in self.decisions
         )
@@ -224,6 +230,11 @@ class RequestState(Record):
             decisions=tuple(decisions),
             reassignments=tuple(each.but(reason=note(each.reason)) for each in self.reassignments),
         )
+
+    def without_private_notes(self) -> Self:
+        if not any(each.note for each in self.decisions):
+            return self
+        return self.but(decisions=tuple(each.but(note=None) for each in self.decisions))
 
     def credited(self, name: str) -> str:
         """Name a voter. A grant reads "a grant from ana", because ana never saw this call."""
@@ -264,6 +275,8 @@ class MaskedSubject(KeepsDigits, Record):
     """What the user's own systems say about the call."""
     facts_error: Masked | None = None
     """Why the facts could not be looked up."""
+    files: Annotated[tuple[Attachment, ...], UNLESS_EMPTY] = ()
+    """The files of its conversation, which the tool can read."""
 
 
 class Request(MaskedSubject, RequestState):

@@ -51,7 +51,7 @@ _KEPT: dict[type[Record], dict[str, Any]] = {
     RequestState: _fields(
         "id run_id call_id kind subject started_by instructed_by session multiple has_form status "
         "revision version recounts created_at opened_at expires_at announced channels settled_at "
-        "settled_by stop_run",
+        "settled_by stop_run end_user",
         rules=_each(_RULE),
         decisions=_each(_DECISION),
         reassignments=_each(_REASSIGNED),

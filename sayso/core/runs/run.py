@@ -10,7 +10,9 @@ from pydantic import Field, model_validator
 from sayso.core.base import Input, JsonObject, KeepsDigits, Record
 from sayso.core.ids import Id
 from sayso.core.masking.masks import Masked, MaskedJson
+from sayso.core.people.end_users import EndUserId
 from sayso.core.requests.decisions import Name
+from sayso.core.runs.attachments import Attachment, FileIds
 from sayso.core.runs.event_words import event_in_words
 from sayso.core.wording.text import as_text, counted, shorten
 from sayso.core.wording.values import in_words
@@ -36,12 +38,25 @@ class NewRun(Input):
     """Up to 16 KiB for tools and rules. Policy trusts it, so only a service or an admin may set it.
     """
     continues: Id | None = Field(None, description="An ended run, whose conversation goes on.")
+    end_user: EndUserId | None = None
+    """For a service with `end_users`: the customer whose run this is."""
+    files: FileIds = ()
+    """The ids of up to 8 files that the caller has uploaded, for the model and the tools."""
 
     @model_validator(mode="after")
     def _names_an_agent(self) -> Self:
         if self.agent is None and self.continues is None:
             raise ValueError("give the `agent`, or the run that this one `continues`")
         return self
+
+
+class Opening(Record):
+    """What a run starts with besides its input and context. It stays out of the run's history."""
+
+    end_user: str | None = None
+    conversation_id: str | None = None
+    message_id: str | None = None
+    files: tuple[str, ...] = ()
 
 
 class Usage(Record):
@@ -83,6 +98,15 @@ class Run(KeepsDigits, Record):
     parent_id: str | None = None
     """For a sub-agent's run: the run that gave it its task."""
     continues: str | None = None
+    end_user: str | None = None
+    conversation_id: str | None = None
+    """The id that the opener of its conversation chose, if it was started by a message."""
+    first_id: str | None = Field(None, exclude=True)
+    """For a follow-up: the first run of its conversation."""
+    message_id: str | None = Field(None, exclude=True)
+    """The id of the message that started it."""
+    files: tuple[Attachment, ...] = ()
+    """The files of its conversation so far."""
     erased_at: datetime | None = None
     """When its content was erased."""
 

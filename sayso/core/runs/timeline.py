@@ -26,7 +26,7 @@ from sayso.core.runs.turns import PlannedCall
 from sayso.core.wire.lanes import Lane
 from sayso.core.wording.durations import format_duration
 from sayso.core.wording.statements import PAST_TENSE
-from sayso.core.wording.text import listed, shorten, with_reason
+from sayso.core.wording.text import counted, listed, shorten, with_reason
 from sayso.core.wording.values import titles_in
 
 _PLANS = {"allow": "Allowed", "ask": "Policy asks about", "deny": "Denied", "invalid": "Invalid"}
@@ -101,9 +101,10 @@ def run_continued(by_run: str) -> NewEvent:
     return _event("run.continued", f"Followed up in the run {by_run}", follow_up_id=by_run)
 
 
-def message_sent(id: str, by: str, text: Masked) -> NewEvent:
+def message_sent(id: str, by: str, text: Masked, files: int = 0) -> NewEvent:
     data = {"message_id": id, "by": by, "text": shorten(text, EVENT_CHARS)}
-    return _event("message.sent", f"{by} told the agent: {shorten(text, 300)}", **data)
+    how = f", with {counted(files, 'file')}" if files else ""
+    return _event("message.sent", f"{by} told the agent{how}: {shorten(text, 300)}", **data)
 
 
 def message_refused(by: str, cause: Masked, signal_id: str) -> NewEvent:
@@ -326,7 +327,7 @@ def request_changed(
         data = moved.model_dump(mode="json", exclude={"at"})
         yield _event("request.reassigned", summary, moved.at, **data)
     for decision in after.decisions[len(before.decisions) if before else 0 :]:
-        data = decision.model_dump(mode="json", exclude_defaults=True, exclude={"at"})
+        data = decision.model_dump(mode="json", exclude_defaults=True, exclude={"at", "note"})
         data |= {"titles": titles_in(form)} if form and decision.answer else {}
         summary = _describe(decision, about, counted=after.counts(decision))
         yield _event("decision.accepted", summary, decision.at, **data)

@@ -9,12 +9,15 @@ from sayso.core.ids import Id
 from sayso.core.limits import MAX_OBSERVATION_CHARS
 from sayso.core.masking.masks import Masked, MaskedJson
 from sayso.core.requests.decisions import Name
+from sayso.core.runs.attachments import Attachment, FileIds
 
 
 class NewMessage(Input):
     text: str = Field(max_length=MAX_OBSERVATION_CHARS)
     """What the agent should know."""
     id: Id | None = Field(None, description="Makes sending it again safe.")
+    files: FileIds = ()
+    """The ids of up to 8 files that the caller has uploaded, for the model and the tools."""
 
     @field_validator("text")
     @classmethod
@@ -56,3 +59,4 @@ class Message(Record):
     read: bool = True
     """False for a sent message that the model has not been given."""
     calls: tuple[CallMade, ...] = ()
+    files: tuple[Attachment, ...] = ()

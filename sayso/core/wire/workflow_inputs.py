@@ -35,6 +35,8 @@ class RunInput(KeepsDigits, Record):
     context: JsonObject | None = None
     context_ref: str | None = None
     """Refers to the context in the ledger, in place of `context`."""
+    opening_ref: str | None = None
+    """Refers to the run's `Opening` in the ledger, if it has one."""
     continues: str | None = None
     fault: str | None = None
     """What is wrong with a `DirectStart`. The run's first turn fails with it."""

@@ -4,6 +4,9 @@ A person sees a run or request if they started it, were asked about it, or are a
 sees what it opened. Each such reason, with the name that it applies to, is a relation. The API
 answers 404 for what a viewer may not see, except that trying to decide it is a 403.
 
+An end user has no relations. They see the top-level runs that their service opened for them, and
+those of the runs' requests that name `end_user`.
+
 The rule is offered in two forms. `sees_*` are SQL conditions that filter rows for one viewer.
 `relations_of_*` select the relations of given rows, so that one query can serve many viewers.
 """
@@ -15,6 +18,7 @@ from typing import Literal, NamedTuple
 
 import sqlalchemy as sa
 
+from sayso.core.people.end_users import END_USER
 from sayso.core.people.principals import Principal
 from sayso.ledger.db.database import Tx
 from sayso.ledger.db.schema import audience, events, requests, runs
@@ -128,6 +132,8 @@ def asked(viewer: Principal) -> Condition:
 
 @functools.lru_cache(1024)
 def sees_run(viewer: Viewer) -> Condition:
+    if viewer and viewer.end_user:
+        return _is_of_end_user(viewer, runs) & runs.c.parent_id.is_(None)
     return _sees(viewer, {runs.c.id: _OF_RUN})
 
 
@@ -140,6 +146,11 @@ def owns_run(viewer: Viewer) -> Condition:
 
 @functools.lru_cache(1024)
 def sees_request(viewer: Viewer) -> Condition:
+    if viewer and viewer.end_user:
+        run = runs.alias()
+        is_theirs = sa.exists().where(run.c.id == requests.c.run_id, _is_of_end_user(viewer, run))
+        named = audience.c.name == END_USER
+        return is_theirs & _related(requests.c.id, _OF_REQUEST["asked"], named)
     return _sees(viewer, {requests.c.id: _OF_REQUEST})
 
 
@@ -190,6 +201,11 @@ def _sees(viewer: Viewer, ids: Mapping[sa.Column[str], Mapping[How, _Source]]) -
             for how in _names_by_relation(viewer)
         )
     )
+
+
+def _is_of_end_user(viewer: Principal, run: sa.FromClause) -> Condition:
+    theirs = (run.c.opened_by == viewer.service) & (run.c.end_user == viewer.end_user)
+    return theirs & (run.c.created_at >= viewer.since) if viewer.since else theirs
 
 
 def _is_for(viewer: Principal, how: How, sources: Mapping[How, _Source]) -> Condition:

@@ -21,7 +21,7 @@ from sayso.core.runs.run import Event
 from sayso.core.wording.text import union
 from sayso.ledger.db.columns import as_label
 
-_MASKED_FIELDS = {"arguments", "question", "context", "facts", "facts_error"}
+_MASKED_FIELDS = {"arguments", "question", "context", "facts", "facts_error", "files"}
 _MAY_CHANGE = ("assessment", "outcome", "request ")
 
 
@@ -59,8 +59,11 @@ FIRST_ENTRY_NAMES = ("proposal", "start", "entry")
 """The name of the first audit entry of a call, of a run and of a change, in that order."""
 
 
-def of_run(id: str, started_by: str | None, parent_id: str | None) -> AuditEntry:
-    return AuditEntry(f"run {id}", "start", [as_label(started_by), as_label(parent_id)])
+def of_run(
+    id: str, started_by: str | None, parent_id: str | None, end_user: str | None
+) -> AuditEntry:
+    facts = [started_by, parent_id, *filter(None, [end_user])]
+    return AuditEntry(f"run {id}", "start", list(map(as_label, facts)))
 
 
 def of_run_outcome(id: str, status: str, ended_at: datetime | None) -> AuditEntry:
@@ -120,7 +123,7 @@ def of_request(
 
     def status_fields(each: RequestState) -> list[Any]:
         times = moment(each.created_at), moment(each.opened_at)
-        return [each.status, each.revision, each.started_by, *times]
+        return [each.status, each.revision, each.started_by, *times, *filter(None, [each.end_user])]
 
     def entry(name: str, record: Record) -> AuditEntry:
         return AuditEntry(about, f"{name} on {state.id}", _dump(erased(record)), _dump(record))

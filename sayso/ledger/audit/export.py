@@ -12,6 +12,7 @@ from sayso.core.requests.decisions import Decision
 from sayso.core.requests.reveals import Reveal
 from sayso.core.requests.revisions import Revision
 from sayso.core.requests.state import Reassigned
+from sayso.core.runs.attachments import Attachment
 from sayso.core.runs.erasure import erased, erased_subject
 from sayso.core.runs.run import Cursor, Event, Page
 from sayso.ledger.audit import entries
@@ -78,6 +79,9 @@ class AuditRecord(KeepsDigits, Record):
     """How the call differs from the audit chain. Any fault means that Sayso did not write this."""
     reveals: tuple[Reveal, ...]
     """Who revealed the arguments that were masked by a guess."""
+    end_user: str | None
+    files: tuple[Attachment, ...]
+    """The files that the call's conversation had."""
 
     def involves(self, person: str) -> bool:
         voters = (name for each in self.decisions for name in (each.by, *each.stands_for))
@@ -199,4 +203,6 @@ def _record(call: StoredCall, digest_key: str, faults: tuple[str, ...]) -> Audit
         erased_at=row.erased_at,
         faults=faults,
         reveals=tuple(reveal for state in asked for reveal in state.reveals),
+        end_user=row.end_user,
+        files=masked.files,
     )

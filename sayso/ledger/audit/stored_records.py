@@ -30,7 +30,7 @@ _CALLS = sa.select(
     *calls.c["id", "run_id", "agent", "tool", "proposed", "subject", "status"],
     *calls.c["created_at", "ended_at", "erased_at"],
     runs.c.id.label("its_run"),
-    *runs.c["started_by", "parent_id"],
+    *runs.c["started_by", "parent_id", "end_user"],
     runs.c.status.label("run_status"),
     runs.c.ended_at.label("run_ended_at"),
 ).outerjoin(runs, runs.c.id == calls.c.run_id)
@@ -66,8 +66,8 @@ class StoredCall:
 
     def run_audit_entries(self) -> list[AuditEntry]:
         row = self.row
-        run = row.run_id, row.started_by, row.parent_id, row.run_status, row.run_ended_at
-        return _of_run(*run) if row.its_run else []
+        start = row.started_by, row.parent_id, row.end_user
+        return _of_run(row.run_id, row.run_status, row.run_ended_at, *start) if row.its_run else []
 
 
 def stored_calls(tx: Tx, ids: Sequence[str]) -> dict[str, StoredCall]:
@@ -116,14 +116,12 @@ def _call_entries(tx: Tx, ids: Sequence[str]) -> dict[str, list[AuditEntry]]:
 
 
 def _run_entries(tx: Tx, ids: Sequence[str]) -> dict[str, list[AuditEntry]]:
-    query = sa.select(*runs.c["id", "started_by", "parent_id", "status", "ended_at"])
+    query = sa.select(*runs.c["id", "status", "ended_at", "started_by", "parent_id", "end_user"])
     return {row.id: _of_run(*row) for row in tx.execute(query.where(runs.c.id.in_(ids))).all()}
 
 
-def _of_run(
-    id: str, started_by: str | None, parent_id: str | None, status: str, ended_at: datetime | None
-) -> list[AuditEntry]:
-    return [entries.of_run(id, started_by, parent_id), entries.of_run_outcome(id, status, ended_at)]
+def _of_run(id: str, status: str, ended_at: datetime | None, *start: Any) -> list[AuditEntry]:
+    return [entries.of_run(id, *start), entries.of_run_outcome(id, status, ended_at)]
 
 
 def stored_changes(tx: Tx, ids: Sequence[int]) -> dict[int, Event]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sayso.core import ids
+from sayso.core.base import JsonObject, jsonable
 from sayso.core.calls import outcomes
 from sayso.core.calls.outcomes import CallOutcome, Result
 from sayso.core.calls.stored_executions import CallEnded, ToolAsked
@@ -204,7 +205,8 @@ class Claims(Store):
         executions.start(tx, call.execution_id, call.row, id, charged, delegated=delegated)
         runs.advance(tx, run)
         tx.emit(timeline.sub_run_started(call.row.id, agent, id), run.id)
-        under = {"parent_id": run.id, "parent_call_id": call.row.id}
+        under: JsonObject = {"parent_id": run.id, "parent_call_id": call.row.id}
+        under |= {"end_user": run.end_user, "files": jsonable(job.subject.shown.files) or None}
         whole = start.but(context=runs.context_of(tx, run.id))
         runs.ensure(tx, id, whole, job.subject.secrets, instructed_by=run.instructed_by, **under)
         lineage.adopt(tx, id, run.id)

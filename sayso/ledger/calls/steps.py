@@ -132,6 +132,7 @@ class NextStep:
             run_id=run.id,
             call_id=self._row.id,
             started_by=run.started_by,
+            end_user=run.end_user,
             instructed_by=tuple(run.instructed_by or ()),
             **spec.model_dump(exclude={"terms"}),
         )
@@ -166,7 +167,7 @@ class NextStep:
         """
         row, approval = self._row, self._call.approval
         votes = approval.state.approvals if approval else ()
-        if not row.position or any(vote.role in ("person", "channel") for vote in votes):
+        if not row.position or any(vote.is_a_vote for vote in votes):
             return []
         if self._planned().read_only:
             return []

@@ -21,7 +21,9 @@ def _partial(name: str, *columns: str, where: str) -> Index:
 
 
 metadata = sa.MetaData()
-USAGE = ("requests", "input_tokens", "output_tokens")
+USAGE = ("requests", "input_tokens", "output_tokens", "cached_tokens")
+# The known cost in billionths of a dollar, and how many of the model's replies had no known price.
+COST = ("cost_nanos", "unpriced")
 
 runs = Table(
     "runs",
@@ -41,9 +43,10 @@ runs = Table(
     Column("context", EncryptedJson),
     # `context`, masked
     Column("shown_context", EncryptedJson),
-    Column("secrets", EncryptedJson),  # the secrets in its context, and any that its parent knew
+    # the secrets in its context, and any that its parent or the runs before it knew
+    Column("secrets", EncryptedJson),
     Column("result", EncryptedJson),
-    *(Column(name, sa.BigInteger, nullable=False, server_default="0") for name in USAGE),
+    *(Column(name, sa.BigInteger, nullable=False, server_default="0") for name in USAGE + COST),
     Column("parent_id", Label),
     Column("parent_call_id", Label),
     Column("continues", Label),
@@ -58,6 +61,12 @@ runs = Table(
     # the `progress` that its workflow had seen, if a restore of the ledger lost some of it
     Column("lost_progress", Integer),
     Column("failed_in", Label),  # Temporal's id of the execution in which it failed
+    Column("end_user", Label),  # the id by which the service in `opened_by` knows its customer
+    Column("first_id", Label),  # for a follow-up, the first run of its conversation
+    Column("conversation_id", Label),  # the id that the conversation's opener chose
+    Column("message_id", Label),  # the id of the message that started it
+    Column("files", EncryptedJson),  # an `Attachment` for each file in its conversation so far
+    _partial("runs_by_conversation", "first_id", "created_at", where="first_id IS NOT NULL"),
     _partial("runs_to_erase", "ended_at", "id", where="parent_id IS NULL AND erased_at IS NULL"),
     _partial("runs_by_continued", "continues", where="continues IS NOT NULL"),
     _partial("runs_stuck", "id", where="stuck IS NOT NULL"),
@@ -95,6 +104,36 @@ messages = Table(
     _needed("sender"),
     _needed("text", EncryptedJson),
     Column("step", Integer),  # the turn that read it
+    Column("wants_answer", sa.Boolean),  # whether it gets a turn even while calls wait for people
+)
+
+# The run that each message of a conversation went to, so that sending it again is safe.
+message_ids = Table("message_ids", metadata, _key("first_id"), _key("id"), _needed("run_id"))
+
+# The masked words of replies that models are still writing. PostgreSQL does not log this table.
+drafts = Table(
+    "drafts",
+    metadata,
+    _key("run_id"),
+    _key("number", sa.BigInteger),  # when it was written, in microseconds
+    _needed("piece", Encrypted),
+)
+
+files = Table(
+    "files",
+    metadata,
+    _key("id"),
+    _needed("sent_by"),
+    Column("end_user", Label),
+    _needed("created_at", Time),
+    _needed("about", Encrypted),  # its `Attachment`
+    _needed("body", Encrypted),  # in base64
+    Column("reserved_for", Label),  # the run or message that is about to take it
+    Column("run_id", Label),
+    Column("message_id", Label),  # null for a file that came with the run's input
+    Column("position", Integer),
+    Column("is_read", sa.Boolean),  # whether a turn has given it to the model
+    Index("files_by_run", "run_id", "created_at"),
 )
 
 turns = Table(
@@ -129,6 +168,8 @@ calls = Table(
     Column("search", EncryptedLabel),
     Column("erased_at", Time),
     Column("cannot_run", EncryptedJson),  # why no live worker can run it, masked
+    # True once a later turn has told the model that it still waits, until one gives its outcome
+    Column("is_late", sa.Boolean),
     _partial("calls_open", "id", where="status = 'open'"),
     _partial("calls_to_erase", "ended_at", "id", where="run_id IS NULL AND erased_at IS NULL"),
     Index("calls_by_run", "run_id", "step", "position"),

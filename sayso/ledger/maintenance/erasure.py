@@ -40,7 +40,9 @@ _AT_ONCE = 200
 _VALUES = schema.values.c
 _RUN = sa.select(*runs.c["id", "status", "parent_id", "erased_at"])
 _CALLS = sa.select(*calls.c["id", "status", "subject", "erased_at"]).with_for_update()
-_RUN_CONTENT = dict.fromkeys(("output", "error", "context", "shown_context", "secrets", "result"))
+_RUN_CONTENT = dict.fromkeys(
+    ("output", "error", "context", "shown_context", "secrets", "result", "files")
+)
 _IS_UNOWNED = _VALUES.owner == values.UNOWNED
 _REWRITE_EVENT = events.update().where(events.c.id == sa.bindparam("event_id"))
 
@@ -222,7 +224,7 @@ def _check(tx: Tx, run_ids: Sequence[str], call_ids: Sequence[str]) -> list[str]
 
 def _erase_run(tx: Tx, id: str, by: str) -> None:
     tx.update(runs, id, input="", digest=ERASED, erased_at=tx.now, **_RUN_CONTENT)
-    for table in (schema.turns, schema.messages):
+    for table in (schema.turns, schema.messages, schema.files, schema.drafts):
         tx.execute(table.delete().where(table.c.run_id == id))
     texts.erase(tx, id, owners.run_of(tx, id))
     _erase_content(tx, id, calls.c.run_id == id, events.c.run_id == id)

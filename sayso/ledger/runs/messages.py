@@ -14,7 +14,7 @@ from sayso.core.runs.transcript import Message
 from sayso.ledger.db import schema
 from sayso.ledger.db.database import Store, Tx, reads, writes
 from sayso.ledger.db.schema import messages
-from sayso.ledger.runs import lineage, owners, runs, texts, turns
+from sayso.ledger.runs import lineage, owners, runs, texts
 
 
 class Messages(Store):
@@ -36,7 +36,7 @@ class Messages(Store):
         is_open = run.status == "running"
         if not is_open:
             owners.refuse_if_erased(tx, run_id)
-        masked = scrub(text, turns.secrets_of(tx, run_id))
+        masked = scrub(text, runs.secrets_of(tx, run_id))
         message = Message(role="user", text=masked, run_id=run_id, id=id, by=by, read=False)
         if earlier := tx.first(sa.select(messages).where(ours, messages.c.id == id)):
             if (earlier.sender, earlier.text) != (by, text):

@@ -26,6 +26,8 @@ class LockedRun:
     status: str
     started_by: str | None
     opened_by: str | None
+    end_user: str | None
+    first_id: str | None
     instructed_by: list[str] | None
     parent_id: str | None
     parent_call_id: str | None

@@ -12,9 +12,10 @@ from sayso.core.calls import outcomes
 from sayso.core.calls.outcomes import Result
 from sayso.core.ids import digest
 from sayso.core.masking.masks import Masked, mask, scrub
+from sayso.core.people.end_users import name_of
 from sayso.core.runs import timeline
 from sayso.core.runs.periods import Period
-from sayso.core.runs.run import Cursor, Page, Run, Usage, start_of
+from sayso.core.runs.run import Cursor, Opening, Page, Run, Usage, start_of
 from sayso.core.runs.withholding import without_notes
 from sayso.core.wire import outbox
 from sayso.core.wire.activity_payloads import RunOutcome
@@ -29,7 +30,7 @@ from sayso.ledger.db.schema import calls as calls_table
 from sayso.ledger.db.schema import messages, runs, turns
 from sayso.ledger.queries import corpora
 from sayso.ledger.queries.searching import in_order, searched
-from sayso.ledger.runs import lineage, owners, texts
+from sayso.ledger.runs import files, lineage, owners, texts
 from sayso.ledger.runs.owners import LockedRun
 from sayso.ledger.runs.views import VIEW, has_status, view
 
@@ -38,6 +39,17 @@ _UNREAD = (
     sa.select(messages)
     .where(messages.c.run_id == sa.bindparam("id"), messages.c.step.is_(None))
     .order_by(messages.c.position)
+)
+_INHERITED = sa.select(
+    *runs.c["context", "files", "conversation_id"],
+    sa.select(sa.func.count()).where(turns.c.run_id == runs.c.id).label("turns"),
+).where(runs.c.id == sa.bindparam("id"))
+_SECRETS = sa.union_all(
+    sa.select(runs.c.secrets).where(runs.c.id == sa.bindparam("id")),
+    sa.select(turns.c.secrets).where(turns.c.run_id == sa.bindparam("id")),
+)
+_EDITED = sa.select(calls_table.c.subject).where(
+    calls_table.c.run_id == sa.bindparam("id"), calls_table.c.subject != calls_table.c.proposed
 )
 _OPEN_CALLS = (
     sa.select(calls_table.c.id)
@@ -71,7 +83,7 @@ def start_digest(start: RunInput, text: str) -> str:
     input = ["", digest(text)] if is_long else [text, None]
     body = [start.agent, *input, start.started_by, start.opened_by]
     more = [start.context_ref, start.continues]
-    more += [start.first_execution] if start.first_execution else []
+    more += filter(None, [start.first_execution, start.opening_ref])
     return digest(body + more if any(more) else body)
 
 
@@ -81,12 +93,16 @@ def ensure(tx: Tx, run_id: str, start: RunInput, secrets: Sequence[str] = (), **
     The API and the run's first activity race to do this.
     """
     context = values.get(tx, start.context_ref) if start.context_ref else start.context
+    opening = Opening(**values.get(tx, start.opening_ref)) if start.opening_ref else Opening()
+    row = opening.model_dump(exclude={"files"}, exclude_none=True) | row
     if start.continues:
         # Lock the earlier run, so that a concurrent erasure of it notices this follow-up.
         earlier = owners.run_of(tx, start.continues)
-        context = context_of(tx, start.continues)
-        taken = sa.select(sa.func.count()).where(turns.c.run_id == start.continues)
-        row |= {"continues": start.continues, "inherited_turns": tx.execute(taken).scalar()}
+        before = tx.first(_INHERITED, id=earlier.id)
+        context, secrets = before.context, secrets_of(tx, earlier.id)
+        row |= {"continues": earlier.id, "inherited_turns": before.turns, "files": before.files}
+        row |= {"first_id": earlier.first_id or earlier.id, "end_user": earlier.end_user}
+        row["conversation_id"] = before.conversation_id or opening.conversation_id
         told_it = union([earlier.started_by or ""], earlier.instructed_by or ())
         row["instructed_by"] = [n for n in told_it if n and n != start.started_by] or None
     if context:
@@ -110,11 +126,24 @@ def ensure(tx: Tx, run_id: str, start: RunInput, secrets: Sequence[str] = (), **
     )
     if created:
         texts.add_start(tx, run_id, start, text, row.get("shown_context"))
-        tx.link(entries.of_run(run_id, start.started_by, row.get("parent_id")))
-        tx.emit(timeline.run_started(start.started_by, text), run_id)
+        files.attach(tx, opening.files, run_id)
+        if opening.message_id:
+            sent = {"first_id": row.get("first_id", run_id), "id": opening.message_id}
+            tx.insert_missing(schema.message_ids, **sent, run_id=run_id)
+        end_user, parent_id = row.get("end_user"), row.get("parent_id")
+        tx.link(entries.of_run(run_id, start.started_by, parent_id, end_user))
+        by = name_of(end_user) if end_user else start.started_by
+        tx.emit(timeline.run_started(by, text), run_id)
         if start.continues:
             tx.emit(timeline.run_continued(run_id), start.continues)
     return created
+
+
+def secrets_of(tx: Tx, run_id: str) -> tuple[str, ...]:
+    """Return every secret that a run is known to hold, with those that it inherited."""
+    groups = [group or () for group in tx.execute(_SECRETS, {"id": run_id}).scalars()]
+    edited = tx.execute(_EDITED, {"id": run_id}).scalars().all()
+    return union(*groups, *(values.subject(tx, ref).secrets for ref in edited))
 
 
 def context_of(tx: Tx, run_id: str) -> JsonObject | None:

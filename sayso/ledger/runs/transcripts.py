@@ -17,7 +17,8 @@ from sayso.ledger.db.database import Store, Tx, reads
 from sayso.ledger.db.paging import BAD_CURSOR
 from sayso.ledger.db.schema import calls, events, messages, turns
 from sayso.ledger.runs import owners
-from sayso.ledger.runs.turns import Feedback, chain, left_unread, secrets_of
+from sayso.ledger.runs.runs import secrets_of
+from sayso.ledger.runs.turns import Feedback, chain, left_unread
 
 Place = tuple[int, ...]
 """A message's position: which run of the conversation, which step, and which message of the step.

@@ -12,6 +12,7 @@ from sayso.core.calls.subjects import Subject
 from sayso.core.limits import TURNS_SECONDS
 from sayso.core.masking.masks import Masked
 from sayso.core.runs import timeline
+from sayso.core.runs.attachments import Attachment
 from sayso.core.runs.erasure import was_erased
 from sayso.core.runs.run import Usage
 from sayso.core.runs.turns import Turn
@@ -29,7 +30,7 @@ from sayso.ledger.db.schema import calls as calls_table
 from sayso.ledger.db.schema import messages, turns
 from sayso.ledger.db.schema import runs as runs_table
 from sayso.ledger.requests.grants import Meets
-from sayso.ledger.runs import lineage, owners, runs, texts
+from sayso.ledger.runs import files, lineage, owners, runs, texts
 from sayso.ledger.runs.lineage import Ancestor
 from sayso.ledger.runs.owners import LockedRun
 
@@ -112,6 +113,8 @@ class Progress:
     started_by: str | None
     input: Masked
     context: JsonObject
+    end_user: str | None
+    files: tuple[Attachment, ...]
     secrets: Sequence[str]
     continues: str | None
     above: list[Ancestor]
@@ -135,6 +138,7 @@ class Progress:
     past: Past
     unread: dict[str, str]
     """The text of each message that no turn has read, by its id."""
+    unread_files: Sequence[tuple[Attachment, bytes]]
     messages: int
     """How many messages the run has been sent in all."""
 
@@ -154,6 +158,8 @@ class NewTurn:
     """What is wrong with its typed answer."""
     output: Masked | None = None
     result: Any = None
+    files: Sequence[str] = ()
+    """The ids of the files that the model was given for the first time."""
 
 
 class Added(NamedTuple):
@@ -183,18 +189,6 @@ def left_unread(tx: Tx, run_id: str, taken: int) -> Sequence[Any]:
     unread = sa.or_(messages.c.step.is_(None), messages.c.step >= taken)
     query = sa.select(messages).where(messages.c.run_id == run_id, unread)
     return tx.execute(query.order_by(messages.c.position)).all()
-
-
-def secrets_of(tx: Tx, run_id: str) -> list[str]:
-    """Return every secret that a run's conversation is known to hold."""
-    rows = [row for row, _ in chain(tx, run_id)]
-    ids = [row.id for row in rows]
-    found = tx.execute(sa.select(turns.c.secrets).where(turns.c.run_id.in_(ids))).scalars().all()
-    edited = calls_table.c.run_id.in_(ids), calls_table.c.subject != calls_table.c.proposed
-    refs = tx.execute(sa.select(calls_table.c.subject).where(*edited)).scalars().all()
-    groups = (*found, *(row.secrets or () for row in rows))
-    groups += tuple(values.subject(tx, ref).secrets for ref in refs)
-    return [secret for group in groups for secret in group]
 
 
 def _past(tx: Tx, run: Any, known: tuple[int, int], taken: int) -> Past:
@@ -254,10 +248,16 @@ class Turns(Store):
             raise was_erased(run_id)
         step, epoch = 0 if run.last is None else run.last + 1, run.lost_progress or 0
         is_over = run.status != "running"
+        # A later message is left for the next turn, along with its files, which `run` lacks.
+        unread = runs.unread(tx, run_id) if run.messages else ()
+        unread = [row for row in unread if row.position < run.messages]
+        attached, has_news = files.attachments(run.files), bool(unread or not step)
         return Progress(
             started_by=run.started_by,
             input=run.input,
             context=run.context or {},
+            end_user=run.end_user,
+            files=attached,
             secrets=run.secrets or (),
             continues=run.continues,
             above=lineage.above(tx, run_id) if run.parent_id else [],
@@ -269,7 +269,8 @@ class Turns(Store):
             failed_in=run.failed_in,
             is_stopping=bool(run.stopping),
             past=_past(tx, run, known, step),
-            unread={row.id: row.text for row in runs.unread(tx, run_id)} if run.messages else {},
+            unread={row.id: row.text for row in unread},
+            unread_files=files.unread(tx, attached) if has_news else (),
             messages=run.messages,
         )
 
@@ -350,6 +351,7 @@ class Turns(Store):
         if new.read:
             read = messages.c.run_id == run.id, messages.c.id.in_(new.read)
             tx.execute(messages.update().where(*read).values(step=step))
+        files.mark_read(tx, new.files)
         if new.said:
             tx.emit(timeline.model_said(step, new.said), run.id)
         if new.said and not (turn.final and new.said == new.output):

@@ -37,4 +37,4 @@ def view(row: Any) -> Run:
     derived = {"status": row.present_status, "error": row.error or row.stuck or row.retrying}
     derived |= {"cancel_requested_by": row.cancelled_by}
     derived |= {"context": row.shown_context or {}, "usage": dict(row._mapping)}
-    return Run.model_validate({**row._mapping, **derived})
+    return Run.model_validate({**row._mapping, **derived, "files": row.files or ()})

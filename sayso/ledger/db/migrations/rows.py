@@ -25,9 +25,11 @@ from sayso.ledger.db.schema import events, messages, requests, runs, versions
 from sayso.ledger.db.schema import values as values_table
 from sayso.ledger.requests import revisions
 from sayso.ledger.requests.requests import state_columns
+from sayso.ledger.runs.runs import secrets_of
 
 _AT_ONCE = 100
 _UNFILLED = requests.c.revision.is_(None)
+_BEGINS_A_CONVERSATION = runs.c.id.in_(sa.select(runs.alias().c.first_id))
 _MARKER = versions.c.id == "rows"
 _UNOWNED = sa.select(values_table.c.body).filter_by(ref=sa.bindparam("ref"), owner=values.UNOWNED)
 _ENDINGS = (
@@ -66,6 +68,7 @@ def migrate_rows(db: Database) -> None:
     was_told = sa.exists().where(messages.c.run_id == runs.c.id)
     others_had_a_say = was_told | runs.c.continues.is_not(None) | runs.c.parent_id.is_not(None)
     walk(sa.select(runs.c.id).where(others_had_a_say), runs.c.id, _name_instructors)
+    walk(sa.select(runs.c.id).where(_BEGINS_A_CONVERSATION), runs.c.id, _hand_secrets_on)
     walk(sa.select(requests.c.id), requests.c.id, search_texts.index_requests)
     walk(sa.select(runs.c.id), runs.c.id, search_texts.index_runs)
     with db.writing() as tx:
@@ -95,6 +98,18 @@ def _name_instructors(tx: Tx, ids: Sequence[str]) -> None:
         for text in tx.execute(pending).scalars().all():
             state = RequestState.model_validate_json(text).but(instructed_by=others)
             tx.update(requests, state.id, **state_columns(state))
+
+
+def _hand_secrets_on(tx: Tx, first_ids: Sequence[str]) -> None:
+    """Give each follow-up the secrets of the runs before it."""
+    earlier = list(first_ids)
+    for id in earlier:
+        later = sa.select(runs.c.id).where(runs.c.continues == id, runs.c.erased_at.is_(None))
+        if follow_ups := tx.execute(later).scalars().all():
+            secrets = secrets_of(tx, id)
+            for each in follow_ups if secrets else ():
+                tx.update(runs, each, secrets=list(secrets))
+            earlier += follow_ups
 
 
 def _fill_requests(tx: Tx, ids: Sequence[str]) -> None:

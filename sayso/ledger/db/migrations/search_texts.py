@@ -20,7 +20,8 @@ from sayso.ledger.audit.stored_records import each_or_why_not
 from sayso.ledger.db import values
 from sayso.ledger.db.database import Tx
 from sayso.ledger.db.schema import calls, events, messages, requests, run_texts, runs
-from sayso.ledger.runs import texts, turns
+from sayso.ledger.runs import texts
+from sayso.ledger.runs.runs import secrets_of
 
 log = logging.getLogger("sayso.ledger")
 
@@ -71,7 +72,7 @@ def _of_messages(tx: Tx, ids: Sequence[str]) -> dict[str, list[_Write]]:
     for row in tx.execute(sa.select(messages).where(messages.c.run_id.in_(ids))).all():
         if row.run_id not in secrets:
             try:
-                secrets[row.run_id] = turns.secrets_of(tx, row.run_id)
+                secrets[row.run_id] = list(secrets_of(tx, row.run_id))
             except NotFound as error:
                 raise ValueError(str(error)) from None
         text = scrub(row.text, secrets[row.run_id])

@@ -1,4 +1,4 @@
-"""Queued decisions, stopped runs, the outbox, runs' searchable text, and calls that cannot run."""
+"""The ledger as the one owner of requests, with searchable runs, conversations and files."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -23,11 +23,73 @@ def upgrade() -> None:
     op.create_index("outbox_by_time", "outbox", ["due_at"])
     _add_run_texts()
     _add_misfits()
+    _add_conversations()
+    _add_files()
     op.drop_index("requests_to_fill", "requests")
     # Nothing is lost: Temporal has each cancel too, and `runtime/migration` reads it from there.
     op.drop_table("cancellations")
     op.drop_table("grant_uses")  # Each use is also a decision in its request's state.
     op.execute("INSERT INTO versions (id, version) VALUES ('rows', 0), ('workflow format', 1)")
+
+
+def _add_conversations() -> None:
+    for name in ("cached_tokens", "cost_nanos", "unpriced"):
+        op.add_column("runs", sa.Column(name, sa.BigInteger(), nullable=False, server_default="0"))
+    op.execute("UPDATE runs SET unpriced = requests WHERE requests > 0")
+    for name in ("end_user", "first_id", "conversation_id", "message_id", "files"):
+        op.add_column("runs", sa.Column(name, sa.Text()))
+    op.execute(
+        "WITH RECURSIVE later (id, first_id) AS ("
+        " SELECT DISTINCT runs.id, runs.id FROM runs JOIN runs AS next ON next.continues = runs.id"
+        " WHERE runs.continues IS NULL UNION ALL"
+        " SELECT runs.id, later.first_id FROM runs JOIN later ON runs.continues = later.id)"
+        " UPDATE runs SET first_id = later.first_id FROM later"
+        " WHERE runs.id = later.id AND runs.continues IS NOT NULL"
+    )
+    is_later = sa.text("first_id IS NOT NULL")
+    op.create_index(
+        "runs_by_conversation",
+        "runs",
+        ["first_id", "created_at"],
+        sqlite_where=is_later,
+        postgresql_where=is_later,
+    )
+    op.add_column("messages", sa.Column("wants_answer", sa.Boolean()))
+    op.add_column("calls", sa.Column("is_late", sa.Boolean()))
+    op.create_table(
+        "message_ids",
+        sa.Column("first_id", sa.Text(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("first_id", "id"),
+    )
+    op.create_table(
+        "drafts",
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False, autoincrement=False),
+        sa.Column("piece", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("run_id", "number"),
+        prefixes=[] if op.get_bind().dialect.name == "sqlite" else ["UNLOGGED"],
+    )
+
+
+def _add_files() -> None:
+    op.create_table(
+        "files",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("sent_by", sa.Text(), nullable=False),
+        sa.Column("end_user", sa.Text()),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("about", sa.Text(), nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.Column("reserved_for", sa.Text()),
+        sa.Column("run_id", sa.Text()),
+        sa.Column("message_id", sa.Text()),
+        sa.Column("position", sa.Integer()),
+        sa.Column("is_read", sa.Boolean()),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("files_by_run", "files", ["run_id", "created_at"])
 
 
 def _add_misfits() -> None:

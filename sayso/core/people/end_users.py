@@ -1,0 +1,49 @@
+"""End users: the customers of a service, who are in no config. The service vouches for them."""
+
+import re
+from typing import Annotated
+
+from pydantic import StringConstraints
+
+from sayso.core.errors import Fault, Forbidden, Invalid
+from sayso.core.people.principals import Principal
+
+END_USER = "end_user"
+"""The approver that stands for the end user of a request's own run."""
+_PREFIX = f"{END_USER}:"
+# An id must survive an HTTP header unchanged, or one customer would have two identities.
+_ID = r"^[!-~]{1,200}$"
+EndUserId = Annotated[str, StringConstraints(pattern=_ID)]
+
+
+def name_of(end_user: str) -> str:
+    """Return the name under which an end user's decisions and messages are recorded."""
+    return f"{_PREFIX}{end_user}"
+
+
+def is_reserved(name: str) -> bool:
+    return name == END_USER or name.startswith(_PREFIX)
+
+
+def acting_for(caller: Principal, end_user: str | None, field: str = "end_user") -> Principal:
+    """Return the end user whom a service vouches for, or the caller if there is none."""
+    if end_user is None or end_user == caller.end_user:
+        return caller
+    if caller.end_user:
+        raise Forbidden(f"{field}: it differs from the header Sayso-End-User.")
+    if not caller.end_users:
+        raise Forbidden(
+            f"{field}: only a service with `end_users: true` in the config may act for an end "
+            f"user, and {caller.name} is not one."
+        )
+    if not re.fullmatch(_ID, end_user):
+        fault = "an end user's id is 1 to 200 visible ASCII characters, with no space"
+        raise Invalid.of(Fault("pattern", field, fault))
+    return Principal(
+        name=name_of(end_user),
+        role="end_user",
+        end_user=end_user,
+        service=caller.name,
+        agents=caller.agents,
+        since=caller.since,
+    )
