@@ -1,19 +1,30 @@
 """A model that follows a script, for demos, tests and benchmarks. It needs no key."""
 
+import asyncio
 import copy
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic_ai.messages import (
     ModelMessage,
     ModelResponse,
+    ModelResponseStreamEvent,
+    PartDeltaEvent,
     TextPart,
+    TextPartDelta,
     ToolCallPart,
     ToolReturnPart,
     UserPromptPart,
 )
-from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.models import (
+    CompletedStreamedResponse,
+    Model,
+    ModelRequestParameters,
+    StreamedResponse,
+)
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.usage import RequestUsage
 
@@ -63,7 +74,7 @@ Said = str | call | Sequence[str | call]
 Turn = Said | Callable[[Seen], "Turn"]
 
 
-def scripted(*turns: Turn) -> Model:
+def scripted(*turns: Turn, pace: float = 0) -> Model:
     """Make a model that plays the given turns in order.
 
     A turn is text (the final answer), a `call`, a list of calls and text, or a function that takes
@@ -72,14 +83,16 @@ def scripted(*turns: Turn) -> Model:
 
     The model keeps no state: it picks the turn by counting the replies in the conversation. So one
     script serves many runs, and survives a worker's restart.
+
+    With a `pace`, text is streamed word by word, with that many seconds between words.
     """
-    return _Scripted(turns)
+    return _Scripted(turns, pace)
 
 
 class _Scripted(Model):
-    def __init__(self, turns: Sequence[Turn]) -> None:
+    def __init__(self, turns: Sequence[Turn], pace: float) -> None:
         super().__init__()
-        self._turns = turns
+        self._turns, self._pace = turns, pace
 
     @property
     def model_name(self) -> str:
@@ -109,6 +122,34 @@ class _Scripted(Model):
         parts = [_part(each, f"call_{step}_{place}") for place, each in enumerate(said)]
         usage = RequestUsage(input_tokens=_tokens(messages[-1].parts), output_tokens=_tokens(parts))
         return ModelResponse(parts=parts, usage=usage, model_name="scripted")
+
+    @asynccontextmanager
+    async def request_stream(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+        run_context: object = None,
+    ) -> AsyncIterator[StreamedResponse]:
+        reply = await self.request(messages, model_settings, model_request_parameters)
+        stream = _Paced(reply, model_request_parameters=model_request_parameters)
+        stream.pace = self._pace
+        yield stream
+
+
+class _Paced(CompletedStreamedResponse):
+    pace: float
+
+    async def _get_event_iterator(self) -> AsyncIterator[ModelResponseStreamEvent]:
+        for index, part in enumerate(self.response.parts):
+            if self.pace and isinstance(part, TextPart):
+                first, *others = re.split(r"(?<=\s)(?=\S)", part.content)
+                yield self._parts_manager.handle_part(vendor_part_id=None, part=TextPart(first))
+                for word in others:
+                    await asyncio.sleep(self.pace)
+                    yield PartDeltaEvent(index=index, delta=TextPartDelta(word))
+            else:
+                yield self._parts_manager.handle_part(vendor_part_id=None, part=part)
 
 
 def _seen(messages: list[ModelMessage], step: int, parameters: ModelRequestParameters) -> Seen:

@@ -30,6 +30,7 @@ from sayso.agents.models.files import file_bytes, with_newest_files, without_fil
 from sayso.agents.models.http import exchange_with
 from sayso.agents.models.offered_tools import offered_schema
 from sayso.agents.models.replies import check_size, complete_reply, joined, usage_of
+from sayso.agents.models.streaming import streamed_reply
 from sayso.agents.models.usage import (
     check_conversation_was_read,
     check_prompt_was_read,
@@ -111,12 +112,12 @@ async def ask_model(
     async def ask() -> ModelResponse:
         parameters = _parameters(agent, instructions, tools, _is_claude(model))
         try:
-            reply = await _send(model, messages, parameters, settings)
+            reply = await _send(model, messages, parameters, settings, words)
         except FilesRefused:
             if not file_bytes(messages):
                 raise
             # The tool has already run, so let the model go on with the rest of its result.
-            reply = await _send(model, without_files(messages), parameters, settings)
+            reply = await _send(model, without_files(messages), parameters, settings, words)
         check_conversation_was_read(messages, reply)
         return with_usage(reply, messages, parameters)
 
@@ -198,6 +199,7 @@ async def _send(
     messages: Sequence[ModelMessage],
     parameters: ModelRequestParameters,
     settings: Any,
+    words: Words | None = None,
 ) -> ModelResponse:
     """Get one complete reply, or raise `ModelFailure`. SDK retries are off: the caller retries."""
     client = getattr(model, "client", None)
@@ -208,12 +210,11 @@ async def _send(
 
     async def request(*paused: ModelResponse) -> ModelResponse:
         with exchange_with(leaves(model)) as exchange:
-            reply = await model_request(
-                model,
-                [*messages, *paused],
-                model_settings=settings or None,
-                model_request_parameters=parameters,
-            )
+            asked = {"model_settings": settings or None, "model_request_parameters": parameters}
+            if words and model.system == "scripted":
+                reply = await streamed_reply(model, [*messages, *paused], words, **asked)
+            else:
+                reply = await model_request(model, [*messages, *paused], **asked)
             check_size(reply)
             parts = [
                 replace(part, args=exchange.as_written(part.args))
