@@ -27,6 +27,13 @@ MAX_OBSERVATION_CHARS = 100_000
 # As base64 this is 5 MB, which is the most that Anthropic takes for an image.
 MAX_FILE_BYTES = 3_750_000
 MAX_FILES = 8
+MAX_CONVERSATION_FILES = 50
+MAX_UNATTACHED_FILES = 40
+"""How many files a person or an end user may have uploaded in a day, and not attached."""
+MAX_UNATTACHED_SERVICE_FILES = 1000
+UNATTACHED_HOURS = 24
+MAX_CHAT_BYTES = 32 * 1024 * 1024
+"""The most bytes of a body from a chat front end, which sends its files inline."""
 # Anthropic takes an HTTP request of up to 32 MB, and limits the size of images if there are more
 # than 20.
 MAX_MODEL_FILE_BYTES = 15_000_000

@@ -21,3 +21,11 @@ class Attachment(Record):
     size: int
     sha256: str
     """The digest of its content, which puts that content on the audit chain with each call."""
+
+    @property
+    def is_image(self) -> bool:
+        return self.media_type.startswith("image/")
+
+    @property
+    def is_text(self) -> bool:
+        return self.media_type.startswith("text/") or self.media_type == "application/json"

@@ -1,18 +1,29 @@
 """Storing files, and attaching them to runs. A file belongs to one run, and is erased with it."""
 
 import base64
+import json
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
 
 from sayso.core.errors import Conflict, Fault, Invalid, NotFound
+from sayso.core.limits import (
+    MAX_CONVERSATION_FILES,
+    MAX_UNATTACHED_FILES,
+    MAX_UNATTACHED_SERVICE_FILES,
+    UNATTACHED_HOURS,
+)
 from sayso.core.people.principals import Principal
 from sayso.core.runs.attachments import Attachment
-from sayso.ledger.db.database import Store, Tx, writes
-from sayso.ledger.db.schema import files, runs
+from sayso.ledger.access.visibility import owns_run, sees_request, sees_run
+from sayso.ledger.db.database import Store, Tx, reads, writes
+from sayso.ledger.db.schema import files, lineage, requests, runs
 
 _READ_SECONDS = 20
+_DROPPED_AT_ONCE = 100
+_UNATTACHED_FOR = timedelta(hours=UNATTACHED_HOURS)
 _ABOUT = sa.select(*(column for column in files.c if column.name != "body"))
 
 
@@ -64,10 +75,65 @@ def content(tx: Tx, id: str) -> bytes:
     return base64.b64decode(body)
 
 
+def check_room(tx: Tx, run_id: str, more: int) -> None:
+    """Refuse to add `more` files to a run's conversation if it would then have too many."""
+    has = len(tx.execute(sa.select(runs.c.files).where(runs.c.id == run_id)).scalar() or ())
+    if more and has + more > MAX_CONVERSATION_FILES:
+        full = f"a conversation may have {MAX_CONVERSATION_FILES} files, and this one has {has}"
+        raise Invalid.of(Fault("too_many", "files", full))
+
+
+def _check_allowance(tx: Tx, sender: Principal) -> None:
+    """Refuse a sender who has too many unattached files. Uploads that race may each get through."""
+    most = MAX_UNATTACHED_SERVICE_FILES if sender.role == "service" else MAX_UNATTACHED_FILES
+    waiting = sa.select(sa.func.count()).where(
+        files.c.run_id.is_(None),
+        files.c.created_at > tx.now - _UNATTACHED_FOR,
+        files.c.sent_by == (sender.service or sender.name),
+        files.c.end_user == sender.end_user,
+    )
+    if tx.execute(waiting).scalar_one() >= most:
+        raise Conflict(
+            f"{sender.name} has uploaded {most:,} files that are not attached, which is the limit. "
+            f"Attach some to a run or a message, or wait: they expire after {UNATTACHED_HOURS} "
+            "hours.",
+            code="full",
+        )
+
+
+def _may_read(tx: Tx, row: Any, viewer: Principal) -> bool:
+    """Tell whether the viewer uploaded a file, manages its run, or sees a request that lists it."""
+    if viewer.was(row.sent_by, row.created_at) and viewer.end_user in (None, row.end_user):
+        return True
+    if row.run_id is None:
+        return False
+    is_theirs = sees_run(viewer) if viewer.end_user else owns_run(viewer)
+    if tx.first(sa.select(runs.c.id).where(runs.c.id == row.run_id, is_theirs)):
+        return True
+    if viewer.end_user:
+        return False
+    first = sa.func.coalesce(runs.c.first_id, runs.c.id)
+    first_id = tx.execute(sa.select(first).where(runs.c.id == row.run_id)).scalar()
+    chain = sa.select(runs.c.id).where((runs.c.id == first_id) | (runs.c.first_id == first_id))
+    below = sa.select(lineage.c.run_id).where(lineage.c.ancestor_id.in_(chain))
+    seen = (
+        sa.select(requests.c.shown)
+        .where(requests.c.run_id.in_(sa.union_all(chain, below)), sees_request(viewer))
+        .order_by(requests.c.created_at.desc())
+    )
+    with tx.execute(seen) as found:
+        listed = (file for shown in found.scalars() for file in json.loads(shown).get("files", ()))
+        return any(file["id"] == row.id for file in listed)
+
+
 class Files(Store):
     @writes
     def add(self, tx: Tx, file: Attachment, data: bytes, sender: Principal) -> None:
-        tx.insert(
+        """Store a file, unless its id is stored already."""
+        if tx.first(sa.select(files.c.id).where(files.c.id == file.id)):
+            return
+        _check_allowance(tx, sender)
+        tx.insert_missing(
             files,
             id=file.id,
             sent_by=sender.service or sender.name,
@@ -96,6 +162,27 @@ class Files(Store):
             if row.reserved_for not in (None, purpose):
                 raise Conflict(f"The file {id} is attached already. Upload it again.", code="used")
             tx.update(files, id, reserved_for=purpose)
+
+    @reads
+    def read(self, tx: Tx, id: str, viewer: Principal) -> tuple[Attachment, bytes] | None:
+        row = tx.first(_ABOUT.where(files.c.id == id))
+        if row is None or not _may_read(tx, row, viewer):
+            return None
+        return Attachment.model_validate_json(row.about), content(tx, id)
+
+    @writes
+    def drop_unattached(self, tx: Tx, now: datetime, reserved_age: timedelta) -> int:
+        """Delete some files that have expired, and return how many.
+
+        A reserved file is kept until `reserved_age`, because a worker may yet record its run.
+        """
+        has_expired = sa.and_(
+            files.c.run_id.is_(None),
+            files.c.created_at < now - _UNATTACHED_FOR,
+            files.c.reserved_for.is_(None) | (files.c.created_at < now - reserved_age),
+        )
+        some = sa.select(files.c.id).where(has_expired).limit(_DROPPED_AT_ONCE).correlate(None)
+        return tx.execute(files.delete().where(files.c.id.in_(some), has_expired)).rowcount
 
     def content(self, id: str) -> bytes:
         """Read a file on the calling thread, for a tool."""

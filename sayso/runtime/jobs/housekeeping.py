@@ -1,4 +1,4 @@
-"""Deleting expired sign-ins, e-mailed links and callback links, and applying `retention`."""
+"""Deleting expired sign-ins, links and unattached files, and applying `retention`."""
 
 import logging
 from collections.abc import AsyncIterator
@@ -18,13 +18,21 @@ FIRST_PASS_SECONDS, PASS_SECONDS = 5, 60
 _ORPHAN_AGE = timedelta(days=30)
 
 
+async def drop_expired(runtime: Runtime) -> None:
+    """Delete what expires whatever `retention` is."""
+    ledger = runtime.ledger
+    while await ledger.links.drop_expired():
+        pass
+    while await ledger.files.drop_unattached(await runtime.now(), _ORPHAN_AGE):
+        pass
+
+
 @asynccontextmanager
 async def running(runtime: Runtime) -> AsyncIterator[None]:
     ledger, old_copies = runtime.ledger, retention.OldCopies(runtime.ledger)
 
     async def one_pass() -> None:
-        while await ledger.links.drop_expired():
-            pass
+        await drop_expired(runtime)
         await runtime.processes.refresh()
         seconds = await retention.settle(runtime)
         # Erase nothing while a config is refused, because that file may set a longer retention.
