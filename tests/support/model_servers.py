@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from sayso.agents.models.asking import ask_model
 from sayso.agents.scripted import Seen
 from sayso.core.json.exact import write_json
-from tests.support.model_wire import APIS, Conversation, Refused
+from tests.support.model_wire import APIS, Conversation, Refused, server_sent
 
 KEY = "sk-loopback-0123456789"
 API_NAMES = [api.name for api in APIS.values()]
@@ -130,6 +130,10 @@ class ModelServer(Loopback):
         """Changes each reply in place, as a sloppy server would have written it."""
         self.last_event = lambda event: False
         """Picks an event after which a stream ends cleanly."""
+        self.pace = 0
+        """Seconds between the events of a stream, each of which holds about one word."""
+        self.before_event = lambda event: None
+        """Called before each event of a stream is sent. It may block, to hold the stream there."""
         self._faults = []
 
     def fail(self, status, message="It went wrong.", *, step=0, times=1, code=None, **headers):
@@ -164,14 +168,16 @@ class ModelServer(Loopback):
         self.spoil(reply)
         if not body.get("stream"):
             return Reply(200, write_json(reply))
-        events = list(api.events(reply))
-        end = next((n for n, event in enumerate(events, 1) if self.last_event(event)), None)
-        stream = "".join(
-            (f"event: {event['type']}\n" if "type" in event else "")
-            + f"data: {json.dumps(event)}\n\n"
-            for event in events[:end]
-        )
-        return Reply(200, stream, {"content-type": "text/event-stream"})
+        return Reply(200, self._stream(api.events(reply)), {"content-type": "text/event-stream"})
+
+    def _stream(self, events):
+        for event in events:
+            is_json = isinstance(event, dict)
+            if is_json:
+                self.before_event(event)
+            yield server_sent(event)
+            if (is_json and self.last_event(event)) or self._closing.wait(self.pace):
+                return
 
     def _turn(self, seen):
         turn = self.turns[min(seen.step, len(self.turns) - 1)]

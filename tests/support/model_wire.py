@@ -87,6 +87,22 @@ def text_of(content):
     return "".join("<image>" if "image" in b["type"] else b["text"] for b in content or [])
 
 
+def pieces(text):
+    """Cut text as a model streams it: word by word, and a long word in several pieces."""
+    most = max(8, len(text) // 50)
+    return re.findall(
+        rf"(?s)\s?\S{{1,{most}}}|." if len(text) < 5000 else rf"(?s).{{1,{most}}}", text
+    )
+
+
+def server_sent(event):
+    """Write one event of a stream. Chat Completions ends with the text `[DONE]`."""
+    if isinstance(event, str):
+        return f"data: {event}\n\n".encode()
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    return f"{name}data: {write_json(event)}\n\n".encode()
+
+
 def argument_text(call):
     return call.arguments if isinstance(call.arguments, str) else write_json(call.arguments)
 
@@ -157,13 +173,25 @@ class Responses(OpenAI):
         }
 
     def events(self, reply):
-        yield {"type": "response.created", "response": {**reply, "output": []}}
+        begun = {"output": [], "status": "in_progress", "incomplete_details": None, "usage": None}
+        yield {"type": "response.created", "response": reply | begun}
         for index, item in enumerate(reply["output"]):
             at = {"output_index": index}
-            yield {"type": "response.output_item.added", "item": item, **at}
+            of_item = {"item_id": item["id"], **at}
+            text = item["arguments"] if isinstance(item.get("arguments"), str) else ""
+            empty = {"arguments": ""} if text else {"content": []} if "content" in item else {}
+            yield {"type": "response.output_item.added", "item": item | empty, **at}
+            for piece in pieces(text):
+                yield {"type": "response.function_call_arguments.delta", "delta": piece, **of_item}
             for part in item.get("content", []):
-                delta = {"item_id": item["id"], "content_index": 0, "delta": part["text"]}
-                yield {"type": "response.output_text.delta", **delta, **at}
+                of_part = {"content_index": 0, **of_item}
+                yield {
+                    "type": "response.content_part.added",
+                    "part": part | {"text": ""},
+                    **of_part,
+                }
+                for piece in pieces(part["text"]):
+                    yield {"type": "response.output_text.delta", "delta": piece, **of_part}
             yield {"type": "response.output_item.done", "item": item, **at}
         yield {"type": f"response.{reply['status']}", "response": reply}
 
@@ -219,8 +247,28 @@ class Chat(OpenAI):
 
     def events(self, reply):
         [choice] = reply["choices"]
-        delta = {"index": 0, "delta": choice["message"], "finish_reason": choice["finish_reason"]}
-        yield {**reply, "object": "chat.completion.chunk", "choices": [delta]}
+        head = {key: reply[key] for key in reply.keys() - {"usage"}}
+        head["object"] = "chat.completion.chunk"
+        for delta in self.deltas(choice["message"]):
+            yield head | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
+        end = {"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}
+        yield head | {"choices": [end]}
+        if "usage" in reply:
+            yield head | {"choices": [], "usage": reply["usage"]}
+        yield "[DONE]"
+
+    def deltas(self, message):
+        texts = [key for key in ("reasoning", "reasoning_content", "content") if message.get(key)]
+        yield {key: message[key] for key in message.keys() - {*texts, "tool_calls"}}
+        yield from ({key: piece} for key in texts for piece in pieces(message[key]))
+        for call in message.get("tool_calls", ()):
+            text = call["function"]["arguments"]
+            if not isinstance(text, str):
+                yield {"tool_calls": [call]}
+                continue
+            yield {"tool_calls": [call | {"function": call["function"] | {"arguments": ""}}]}
+            at = {"index": call["index"]} if "index" in call else {}
+            yield from ({"tool_calls": [at | {"function": {"arguments": p}}]} for p in pieces(text))
 
 
 class Messages:
@@ -285,11 +333,13 @@ class Messages:
         yield {"type": "message_start", "message": {**reply, "content": [], "stop_reason": None}}
         for index, block in enumerate(reply["content"]):
             texts = [key for key in ("thinking", "signature", "text") if key in block]
-            deltas = [{"type": f"{key}_delta", key: block[key]} for key in texts]
+            cut = {key: [block[key]] if key == "signature" else pieces(block[key]) for key in texts}
+            deltas = [{"type": f"{key}_delta", key: piece} for key in texts for piece in cut[key]]
             start = block | dict.fromkeys(texts, "")
             if "input" in block:
                 start["input"] = {}
-                deltas = [{"type": "input_json_delta", "partial_json": write_json(block["input"])}]
+                written = pieces(write_json(block["input"]))
+                deltas = [{"type": "input_json_delta", "partial_json": each} for each in written]
             yield {"type": "content_block_start", "index": index, "content_block": start}
             for delta in deltas:
                 yield {"type": "content_block_delta", "index": index, "delta": delta}
