@@ -15,6 +15,7 @@ from sayso.api.callbacks import confirmation, webhook
 from sayso.api.routes import (
     budgets,
     codec,
+    conversations,
     events,
     external,
     grants,
@@ -69,7 +70,18 @@ def create_app(runtime: Runtime) -> FastAPI:
     app.add_middleware(codec.ForTemporalUi, runtime=runtime)
     problems.install(app)
     app.add_exception_handler(404, _not_found)
-    routes = (requests, external, runs, events, grants, budgets, people, operations, codec)
+    routes = (
+        requests,
+        external,
+        runs,
+        conversations,
+        events,
+        grants,
+        budgets,
+        people,
+        operations,
+        codec,
+    )
     pages = (
         sign_in,
         lists,

@@ -1,15 +1,19 @@
 """Finding the person or service that sent an HTTP request."""
 
+import re
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from fastapi import Request
 
 from sayso.core.errors import Unauthorized
+from sayso.core.people.end_users import acting_for
 from sayso.core.people.principals import Principal
 from sayso.runtime.runtime import Runtime
 from sayso.services import sign_in
 
+END_USER_HEADER = "Sayso-End-User"
+_STREAMS = re.compile(r"/v1/events|/v1/runs/[^/]+/stream")
 _PROXY_HEADERS = (
     *("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-real-ip"),
     *("cf-connecting-ip", "true-client-ip"),
@@ -25,7 +29,7 @@ async def authenticate(request: Request, *, takes_cookie: bool = False) -> Princ
     runtime: Runtime = request.app.state.runtime
     header = request.headers.get("authorization", "")
     # A browser's EventSource cannot send a header.
-    is_stream = request.method == "GET" and request.scope["path"] == "/v1/events"
+    is_stream = request.method == "GET" and _STREAMS.fullmatch(request.scope["path"])
     session = request.cookies.get(runtime.settings.cookie_name("session"))
     if not header and (is_stream or takes_cookie) and session:
         return await sign_in.session_holder(runtime, session)
@@ -34,7 +38,10 @@ async def authenticate(request: Request, *, takes_cookie: bool = False) -> Princ
         raise Unauthorized(
             "Send the header `Authorization: Bearer TOKEN`. `sayso token create NAME` makes one."
         )
-    return (await sign_in.token_holder(runtime, secret.strip()))[0]
+    holder = (await sign_in.token_holder(runtime, secret.strip()))[0]
+    # An empty or repeated header is refused. It must never fall back on the service's own rights.
+    named = request.headers.getlist(END_USER_HEADER)
+    return acting_for(holder, ", ".join(named) if named else None, END_USER_HEADER)
 
 
 def is_direct_and_private(request: Request) -> bool:

@@ -66,6 +66,11 @@ def follow_up_id(key: str, run_id: str, number: int) -> str:
     return derive("run", keyed(key, f"{run_id} follow-up {number}"))
 
 
+def first_run_id(key: str, opener: str, conversation_id: str) -> str:
+    """Return the id of a conversation's first run. It is keyed, so that nobody can take it."""
+    return derive("run", keyed(key, digest(["conversation", opener, conversation_id])))
+
+
 def sub_run_id(key: str, call_id: str) -> str:
     """Return the id of a sub-agent's run.
 

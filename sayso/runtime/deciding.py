@@ -12,6 +12,7 @@ from sayso.core.ids import same_json
 from sayso.core.json.exact import read_json
 from sayso.core.limits import check_json
 from sayso.core.masking.masks import Masked, scrub
+from sayso.core.people.end_users import acting_for
 from sayso.core.people.members import SIGN_IN_SECONDS
 from sayso.core.people.principals import Principal
 from sayso.core.people.roster import Roster
@@ -23,6 +24,8 @@ from sayso.core.wording.text import shorten, well_formed
 from sayso.ledger.requests.decisions import Judged, Queue
 from sayso.policy import bounds
 from sayso.runtime.runtime import Runtime
+
+_OF_END_USERS = {"revision", "decision_id", "comment", "reason", "stop_run", "answer", "value"}
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,10 @@ async def commit(
     """
     if voter.role == "service":
         raise Forbidden(f"{voter.name} is a service, and only people decide.", code="ineligible")
+    if voter.end_user:
+        await _check_end_user(runtime, request_id, voter, body)
+    elif not isinstance(body, Reassignment):
+        acting_for(voter, body.end_user)  # Raises if a person or a channel names an end user.
     standing = await standing_of(runtime, voter)
     roster, voter = standing.roster, standing.voter
     checked = await _checked(runtime, roster, request_id, body)
@@ -92,6 +99,14 @@ async def commit(
     if judged := await runtime.ledger.decisions.commit(sent, judge, signal=signal):
         return sent, judged
     raise no_such_request(request_id)
+
+
+async def _check_end_user(runtime: Runtime, request_id: str, voter: Principal, body: Body) -> None:
+    """Let an end user say only yes, no or their answer, and only to their own requests."""
+    if not await runtime.ledger.requests.get(request_id, voter):
+        raise no_such_request(request_id)
+    for name in body.model_dump(exclude_defaults=True).keys() - _OF_END_USERS:
+        raise Forbidden(f"{name}: an end user may not send it.", code="ineligible")
 
 
 def count(

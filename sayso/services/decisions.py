@@ -7,9 +7,10 @@ from functools import partial
 
 from sayso.core.errors import Conflict, NotFound, Unavailable
 from sayso.core.limits import CALL_SECONDS
+from sayso.core.people.end_users import acting_for
 from sayso.core.people.principals import Principal
 from sayso.core.requests import machine
-from sayso.core.requests.decisions import Body, Decision, Receipt
+from sayso.core.requests.decisions import Body, Decision, Reassignment, Receipt
 from sayso.core.requests.state import Reassigned, Request
 from sayso.core.runs import timeline
 from sayso.core.wording import statements
@@ -62,6 +63,9 @@ async def decide(
     request's status.
     """
     body = body.but(decision_id=body.decision_id or f"dec_{uuid.uuid4().hex}")
+    if not isinstance(body, Reassignment):
+        voter, body = acting_for(voter, body.end_user), body.but(end_user=None)
+    via = voter.service or via
     sent, judged = await deciding.commit(runtime, request_id, voter, body, via)
     receipt, read = judged.receipt, partial(_read, runtime, request_id, voter, sent.id)
     if receipt.refusal and receipt.refusal.code == "ineligible":
@@ -71,7 +75,7 @@ async def decide(
     await runtime.courier.flush(judged.state.workflow_id)
     found = await read()
     if receipt.refusal:
-        raise error_of(receipt.refusal, found[0])
+        raise error_of(receipt.refusal, found[0], voter)
     if not _is_final(found) and await runtime.processes.finds_worker(_hosted(found[0])):
         found = await runtime.watcher.until(
             request_id, read, _is_final, CONFIRM_SECONDS, recheck=_RECHECK_SECONDS
@@ -82,12 +86,12 @@ async def decide(
             timeline.signal_queued(voter.name, sent.action) if is_queued else timeline.RUN_DELAYED
         )
         await note_if_no_worker(runtime, event, request.agent, request.run_id, request.id)
-    return _decided(runtime, *found)
+    return _decided(runtime, voter, *found)
 
 
 async def look_up(runtime: Runtime, request_id: str, voter: Principal, decision_id: str) -> Decided:
     """Report on a decision that was sent earlier, returning or raising as `decide` does."""
-    return _decided(runtime, *await _read(runtime, request_id, voter, decision_id))
+    return _decided(runtime, voter, *await _read(runtime, request_id, voter, decision_id))
 
 
 async def with_its_call(runtime: Runtime, decided: Decided) -> Decided:
@@ -104,7 +108,7 @@ async def with_its_call(runtime: Runtime, decided: Decided) -> Decided:
 
 async def _read(runtime: Runtime, id: str, voter: Principal, decision_id: str) -> _Found:
     request, receipt, is_queued = await runtime.ledger.requests.with_receipt(
-        id, voter.name, decision_id
+        id, voter.name, decision_id, voter
     )
     if request is None:
         raise deciding.no_such_request(id)
@@ -112,14 +116,14 @@ async def _read(runtime: Runtime, id: str, voter: Principal, decision_id: str) -
 
 
 def _decided(
-    runtime: Runtime, request: Request, receipt: Receipt | None, is_queued: bool
+    runtime: Runtime, voter: Principal, request: Request, receipt: Receipt | None, is_queued: bool
 ) -> Decided:
     if receipt is None:
         if not request.pending:
             raise error_of(machine.already_settled(request), request)
         raise NotFound("That decision was not recorded. Send it again.", code="unrecorded")
     if receipt.refusal:
-        raise error_of(receipt.refusal, request)
+        raise error_of(receipt.refusal, request, voter)
     key = receipt.by, receipt.decision_id
     vote, moved = request.decision(*key), request.reassignment(*key)
     return Decided(request, not is_queued, vote, runtime.processes.serves(_hosted(request)), moved)

@@ -17,7 +17,9 @@ _ERRORS: dict[str, type[SaysoError]] = {
 }
 
 
-def error_of(refusal: Refusal, request: Request) -> SaysoError:
+def error_of(refusal: Refusal, request: Request, voter: Principal | None = None) -> SaysoError:
+    if voter and voter.end_user and refusal.code in ("settled", "stale"):
+        return out_of_date(request)  # The refusal's own words may quote staff.
     faults = [Fault(refusal.code, *field) for field in refusal.fields.items()]
     kind = _ERRORS.get(refusal.code, Invalid)
     return kind(
@@ -29,7 +31,7 @@ async def forbidden(
     runtime: Runtime, request_id: str, voter: Principal, refusal: Refusal
 ) -> Forbidden:
     """Make the error for an `ineligible` voter. Only someone who sees the request is told why."""
-    is_seen = await runtime.ledger.requests.get(request_id, voter)
+    is_seen = not voter.end_user and await runtime.ledger.requests.get(request_id, voter)
     unseen = f"{voter.name} is not an approver of this request."
     return Forbidden(refusal.message if is_seen else unseen, code="ineligible")
 

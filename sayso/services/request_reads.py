@@ -27,11 +27,13 @@ async def find_request(runtime: Runtime, viewer: Principal, id: str, wait: float
     return await runtime.watcher.until(id, read, lambda request: not request.pending, wait)
 
 
-async def await_call(runtime: Runtime, request: Request, wait: float) -> Request:
+async def await_call(
+    runtime: Runtime, request: Request, wait: float, viewer: Principal | None = None
+) -> Request:
     """Read a request again, waiting up to `wait` seconds while its approved call is open."""
 
     async def read() -> Request:
-        return await runtime.ledger.requests.get(request.id) or request
+        return await runtime.ledger.requests.get(request.id, viewer) or request
 
     def is_over(now: Request) -> bool:
         return not now.approved_call_is_open or bool(now.cannot_run)

@@ -6,13 +6,14 @@ from typing import Any
 from sayso.core.errors import Conflict, Forbidden, Invalid, NotFound
 from sayso.core.ids import same_json
 from sayso.core.limits import LISTED_CHARS, check_context
+from sayso.core.people.end_users import acting_for
 from sayso.core.people.principals import Principal
 from sayso.core.requests.permissions import may_manage
 from sayso.core.runs import timeline
 from sayso.core.runs.erasure import was_erased
-from sayso.core.runs.run import Cursor, NewRun, Page, Run, start_of
+from sayso.core.runs.run import Cursor, NewRun, Opening, Page, Run, start_of
 from sayso.core.runs.transcript import Message, NewMessage
-from sayso.core.runs.withholding import without_notes
+from sayso.core.runs.withholding import for_end_user, without_notes
 from sayso.core.wire.names import RUN_WORKFLOW
 from sayso.core.wire.workflow_inputs import RunInput
 from sayso.core.wording.text import did_you_mean
@@ -29,18 +30,27 @@ from sayso.services.starts import (
 )
 
 
-async def start_run(runtime: Runtime, caller: Principal, new: NewRun) -> tuple[Run, bool]:
-    """Start a run unless it exists. Return it, and whether this call started it."""
+async def start_run(
+    runtime: Runtime, caller: Principal, new: NewRun, message: Opening | None = None
+) -> tuple[Run, bool]:
+    """Start a run unless it exists. Return it, and whether this call started it.
+
+    `message` names the conversation and the message, if the run is started by one.
+    """
     agent, on_behalf_of, context = new.agent or "", new.on_behalf_of, new.context or None
     check_context(context)
     check_may_vouch(caller, context=context)
+    sender = acting_for(caller, new.end_user)
     if new.continues:
         earlier_run = await _followed(runtime, caller, new, new.continues)
         agent, context = earlier_run.agent, None
+        sender = acting_for(caller, earlier_run.end_user)
         # A service's follow-up keeps the earlier run's starter. Otherwise that person could get
         # round a ban on self-approval, and approve the follow-up's calls.
         if caller.role == "service":
             on_behalf_of = earlier_run.started_by
+    opening = (message or Opening()).but(end_user=sender.end_user, files=new.files)
+    extras = opening.model_dump(mode="json", exclude_defaults=True)
     values = runtime.ledger.values
     start = RunInput(
         agent=agent,
@@ -49,6 +59,7 @@ async def start_run(runtime: Runtime, caller: Principal, new: NewRun) -> tuple[R
         opened_by=caller.name,
         ledger=runtime.ledger.id,
         context_ref=values.ref(context) if context else None,
+        opening_ref=values.ref(extras) if extras else None,
         continues=new.continues,
     )
     id, body = new.id or f"run_{uuid.uuid4().hex[:20]}", start_digest(start, new.input)
@@ -57,7 +68,9 @@ async def start_run(runtime: Runtime, caller: Principal, new: NewRun) -> tuple[R
         raise was_erased(id)
     if earlier is None:
         await _check_agent(runtime, caller, agent)
-        await values.put(id, new.input, *([context] if context else []))
+        if new.files and not message:  # A message reserves its files before it knows its run.
+            await runtime.ledger.files.reserve(new.files, caller, sender.end_user, id)
+        await values.put(id, new.input, *filter(None, [context, extras]))
         # Start the workflow before creating the run's row. After a failure in between, a row with
         # no workflow would appear to be running for ever.
         with tracing.invoke_agent(agent, id):
@@ -83,6 +96,10 @@ async def _followed(runtime: Runtime, caller: Principal, new: NewRun, id: str) -
         raise Invalid(f"continues: {id} is a sub-agent's run. Follow up {top} instead.")
     if run.erased_at:
         raise was_erased(id)
+    if run.end_user and caller.name != run.opened_by:
+        raise Forbidden(f"The run {id} is an end user's, so only {run.opened_by} may follow it up.")
+    if new.end_user not in (None, run.end_user):
+        raise Invalid(f"end_user: a follow-up keeps that of the run {id}. Leave it out.")
     if not run.ended:
         advice = "Send it a message instead, or wait for its end."
         raise Conflict(f"The run {id} is still {run.status}. {advice}", code="open")
@@ -136,6 +153,8 @@ def _as_listed(run: Run) -> Run:
 
 def as_seen(run: Run, viewer: Principal) -> Run:
     """Take reviewers' names and reasons out of a run's error, unless the viewer manages the run."""
+    if viewer.end_user:
+        return for_end_user(run)
     if run.error and not may_manage(run, viewer):
         return run.but(error=without_notes(run.error))
     return run
@@ -178,7 +197,9 @@ async def tell(
     agent = above[-1].agent if above else run.agent
     starter(runtime, caller, agent, None)  # The caller may have lost the right to use this agent.
     message_id = new.id or f"msg_{uuid.uuid4().hex[:20]}"
-    return await runtime.ledger.messages.add(id, message_id, caller.name, new.text)
+    if new.files:
+        await runtime.ledger.files.reserve(new.files, caller, run.end_user, f"{id} {message_id}")
+    return await runtime.ledger.messages.add(id, message_id, caller.name, new.text, new.files)
 
 
 async def transcript(

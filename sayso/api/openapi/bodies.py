@@ -28,6 +28,7 @@ _DAY, _TIME = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}", r"T[0-9]{2}:[0-5][0-9](:[0-5][0-9]
 
 _FIELDS: dict[str, dict[str, JsonObject]] = {
     "Callback": {"answer": _NOT_BLANK},
+    "ConversationMessage": {"text": _NOT_BLANK},
     "GrantTerms": {"for": _DURATION},
     "NewAway": {
         "to": _NOT_BLANK,

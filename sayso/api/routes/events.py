@@ -83,7 +83,7 @@ async def stream_events(
     A stream that had no event sends a bare `id` as it ends, for that purpose. If the caller's token
     is revoked or the caller is removed, no later event is sent, and the stream ends within 15 s.
 
-    This is the only route under `/v1` that also accepts the inbox's cookie.
+    The inbox's cookie is accepted in place of a token.
     """
     after = await events.resume_point(runtime, last_event_id)
 

@@ -6,7 +6,7 @@ from fastapi import Query, Response
 
 from sayso.api.problems import with_headers
 from sayso.api.replies import Page, Request, Revelation
-from sayso.api.routing import Caller, Cursor, Limit, Wait, v1_router
+from sayso.api.routing import Caller, CallerOrEndUser, Cursor, Limit, Wait, v1_router
 from sayso.core.people.principals import Principal
 from sayso.core.requests.decisions import Approval, Body, Reassignment, Rejection, Reply
 from sayso.core.requests.reveals import NewReveal
@@ -62,7 +62,7 @@ async def list_requests(
 
 @router.get("/requests/{id}", response_model=Request)
 async def get_request(
-    runtime: RuntimeDep, caller: Caller, id: str, wait: Wait = 0, wait_call: Wait = 0
+    runtime: RuntimeDep, caller: CallerOrEndUser, id: str, wait: Wait = 0, wait_call: Wait = 0
 ) -> Response:
     """Read a request.
 
@@ -70,11 +70,13 @@ async def get_request(
     approved request then also waits until its call has ended or is asked about again.
     """
     request = await request_reads.get_request(runtime, caller, id, wait)
-    return Request.of(await request_reads.await_call(runtime, request, wait_call))
+    return Request.of(await request_reads.await_call(runtime, request, wait_call, caller))
 
 
 @router.post("/requests/{id}/approve", **_MAY_BE_QUEUED)
-async def approve(runtime: RuntimeDep, caller: Caller, id: str, body: Approval) -> Response:
+async def approve(
+    runtime: RuntimeDep, caller: CallerOrEndUser, id: str, body: Approval
+) -> Response:
     """Approve a call, optionally with edited `arguments` or with a `grant`.
 
     The request stays `pending` if it needs more votes, or if a decider has not answered within 3 s.
@@ -84,13 +86,15 @@ async def approve(runtime: RuntimeDep, caller: Caller, id: str, body: Approval) 
 
 
 @router.post("/requests/{id}/reject", response_model=Request)
-async def reject(runtime: RuntimeDep, caller: Caller, id: str, body: Rejection) -> Response:
+async def reject(
+    runtime: RuntimeDep, caller: CallerOrEndUser, id: str, body: Rejection
+) -> Response:
     """Reject a call, or decline to answer a question. One rejection settles the request."""
     return await _decide(runtime, id, caller, body)
 
 
 @router.post("/requests/{id}/reply", **_MAY_BE_QUEUED)
-async def reply(runtime: RuntimeDep, caller: Caller, id: str, body: Reply) -> Response:
+async def reply(runtime: RuntimeDep, caller: CallerOrEndUser, id: str, body: Reply) -> Response:
     """Answer a question: with `answer` for text, or with `value` for a form or several choices."""
     return await _decide(runtime, id, caller, body)
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import Query, Response
 
 from sayso.api.replies import Message, Page, Run
-from sayso.api.routing import Caller, Cursor, Limit, Wait, v1_router
+from sayso.api.routing import Caller, CallerOrEndUser, Cursor, Limit, Wait, v1_router
 from sayso.core.runs.periods import read_period
 from sayso.core.runs.run import NewRun, RunStatus
 from sayso.core.runs.transcript import NewMessage
@@ -70,7 +70,9 @@ async def list_runs(
 
 
 @router.get("/runs/{id}", response_model=Run)
-async def get_run(runtime: RuntimeDep, caller: Caller, id: str, wait: Wait = 0) -> Response:
+async def get_run(
+    runtime: RuntimeDep, caller: CallerOrEndUser, id: str, wait: Wait = 0
+) -> Response:
     """Read a run. With `wait`, the reply comes once the run ends or the time is up."""
     return Run.of(await runs.get_run(runtime, caller, id, wait))
 
@@ -85,7 +87,7 @@ async def get_run(runtime: RuntimeDep, caller: Caller, id: str, wait: Wait = 0) 
         }
     },
 )
-async def cancel_run(runtime: RuntimeDep, caller: Caller, id: str) -> Response:
+async def cancel_run(runtime: RuntimeDep, caller: CallerOrEndUser, id: str) -> Response:
     """Cancel a run, with its sub-agents and its pending requests. Its starter or an admin may.
 
     If the run has already completed or failed, the reply is a 409.

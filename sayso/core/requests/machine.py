@@ -252,6 +252,12 @@ def _fault(state: RequestState, decision: Decision, voter: Principal) -> str | N
     return None
 
 
+def takes_text(state: RequestState, text: str) -> bool:
+    """Tell whether a request is a question to which this text is a valid answer."""
+    fits = not state.choices or _chosen(state, text) is not None
+    return state.kind == "question" and not state.has_form and fits
+
+
 def _chosen(state: RequestState, answer: str | None) -> str | None:
     """Return the answer in the choices' own spelling and order, or None if it is not among them."""
     one = _choice(state, answer)

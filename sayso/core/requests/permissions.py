@@ -81,8 +81,8 @@ def _why_not_needed(state: RequestState, eligible: Sequence[RuleState], person: 
 
 def may_manage(run: Run, caller: Principal) -> bool:
     """Tell whether someone may cancel a run, message it, read its transcript and follow it up."""
-    if caller.end_user:
-        return run.end_user == caller.end_user and caller.was(run.opened_by, run.created_at)
+    if caller.end_user:  # Their service was checked when the run was read for them.
+        return run.end_user == caller.end_user
     owners = run.started_by, run.opened_by
     return caller.admin or any(caller.was(name, run.created_at) for name in owners)
 

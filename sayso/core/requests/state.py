@@ -231,11 +231,6 @@ class RequestState(Record):
             reassignments=tuple(each.but(reason=note(each.reason)) for each in self.reassignments),
         )
 
-    def without_private_notes(self) -> Self:
-        if not any(each.note for each in self.decisions):
-            return self
-        return self.but(decisions=tuple(each.but(note=None) for each in self.decisions))
-
     def credited(self, name: str) -> str:
         """Name a voter. A grant reads "a grant from ana", because ana never saw this call."""
         theirs = [d for d in self.decisions if (d.by, d.revision) == (name, self.revision)]

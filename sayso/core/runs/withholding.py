@@ -1,4 +1,4 @@
-"""Filtering a run's timeline for a reviewer who was asked about only some of its requests.
+"""Filtering a run for its end user, and its timeline for someone who reviews only a part of it.
 
 A reviewer who may see a request also sees the events of its call. For any other request, the
 reviewer sees only the line "Another team was asked".
@@ -8,13 +8,17 @@ import re
 from typing import cast
 
 from sayso.core.requests.state import RequestState
-from sayso.core.runs.run import Event
+from sayso.core.runs.run import Event, Run
 from sayso.core.runs.timeline import withheld
 from sayso.core.wording.text import Text
 
 _STOPPED = re.compile(r"(stopped because request \S+ was \w+).*", re.DOTALL)
 # A call with no request has these events only if policy allowed it.
 _OF_ALLOWED = ("call.started", "call.succeeded", "call.failed", "call.doubted", "call.unknown")
+_FOR_END_USERS = (
+    *("id", "agent", "status", "input", "output", "result", "created_at", "ended_at", "erased_at"),
+    *("continues", "end_user", "conversation_id", "first_id", "message_id", "files"),
+)
 _NOT_RUN = {
     "call.denied": "was denied by policy",
     "call.invalid": "had invalid arguments",
@@ -39,6 +43,11 @@ def with_parent(run_id: str) -> str:
 def without_notes(text: Text) -> Text:
     """Remove the reviewer's name and reason from any text that quotes `stopped_by`."""
     return cast(Text, _STOPPED.sub(r"\1", text))
+
+
+def for_end_user(run: Run) -> Run:
+    """Return a run without its context, its cost, staff's names, or the cause of any failure."""
+    return Run(**{name: getattr(run, name) for name in _FOR_END_USERS})
 
 
 def for_reviewer(event: Event, sees_its_request: bool | None) -> Event | None:

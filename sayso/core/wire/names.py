@@ -9,6 +9,8 @@ REPORT_WORKFLOW = "sayso.report"
 WORKFLOW_TYPES = (RUN_WORKFLOW, REQUEST_WORKFLOW, NOTICE_WORKFLOW, REPORT_WORKFLOW)
 MESSAGE_SIGNAL = "message"
 WAKE_SIGNAL = "wake"
+NEW_MESSAGE = "a new message"
+"""What a wake is about if a message wants an answer. No id has a space, so none equals this."""
 RECORDED = "recorded"
 """The key that marks a decision's signal as already committed to the ledger."""
 WORKFLOW_FORMAT = 2

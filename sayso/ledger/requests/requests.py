@@ -189,11 +189,11 @@ class Requests(Store):
     @reads
     def get(self, tx: Tx, id: str, viewer: Viewer = None) -> Request | None:
         row = tx.first(_view_for(viewer), id=id)
-        return view(row, viewer.name if viewer else None) if row else None
+        return view(row, viewer) if row else None
 
     @reads
     def with_receipt(
-        self, tx: Tx, id: str, by: str, decision_id: str
+        self, tx: Tx, id: str, by: str, decision_id: str, reader: Viewer = None
     ) -> tuple[Request | None, Receipt | None, bool]:
         """Return a request, the receipt of one decision on it, and whether that is still queued."""
         # One statement, so that all three come from the same instant.
@@ -201,7 +201,7 @@ class Requests(Store):
         if row is None:
             return None, None, False
         receipt = Receipt.model_validate_json(row.receipt) if row.receipt else None
-        return view(row), receipt, bool(row.is_queued)
+        return view(row, reader), receipt, bool(row.is_queued)
 
     @reads
     def list(
@@ -213,7 +213,7 @@ class Requests(Store):
         """
         backwards = only.pop("backwards", False)
         pending, q = only.get("status") == "pending", only.pop("q", None)
-        seen_by = functools.partial(view, reader=viewer.name if viewer else None)
+        seen_by = functools.partial(view, reader=viewer)
         order = requests.c.expires_at if pending else requests.c.created_at
         descends = pending == backwards
         # Clients that follow a run poll this, so its query is cached.

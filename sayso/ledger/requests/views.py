@@ -5,6 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from sayso.core.json.exact import read_json
+from sayso.core.requests.readers import as_read_by
 from sayso.core.requests.state import Request
 from sayso.core.runs.withholding import without_notes
 from sayso.ledger.access.visibility import Condition, Viewer, sees_request
@@ -40,7 +41,7 @@ VIEW = sa.select(
 )
 
 
-def view(row: Any, reader: str | None = None) -> Request:
+def view(row: Any, reader: Viewer = None) -> Request:
     """Build a `Request` from a row of `VIEW`.
 
     Credentials in its answers, reasons and comments are masked, unless the request is external and
@@ -60,11 +61,12 @@ def view(row: Any, reader: str | None = None) -> Request:
         "cancel_requested_by": row.cancelled_by,
     }
     request = Request.model_validate(fields)
-    if row.run_id or reader is None or reader != row.opened_by:
+    if row.run_id or reader is None or reader.name != row.opened_by:
         request = request.masked()
-    if request.revision == 1:
-        return request
-    return request.but(revisions=revisions.whole(request, revisions.read(row.revisions or "[]")))
+    if request.revision > 1:
+        earlier = revisions.whole(request, revisions.read(row.revisions or "[]"))
+        request = request.but(revisions=earlier)
+    return as_read_by(request, reader)
 
 
 def matching(viewer: Viewer, **exact: str | None) -> list[Condition]:

@@ -34,7 +34,22 @@ def from_run(tx: Tx, run_id: str) -> list[str]:
     return list(tx.execute(sa.select(_from(_ID).c.id), {"id": run_id}).scalars())
 
 
+_LATER = runs.alias("later_run")
+_NEWEST = (
+    sa.select(_LATER.c.id)
+    .where(_LATER.c.first_id == _ID, ~sa.exists().where(runs.alias().c.continues == _LATER.c.id))
+    .order_by(_LATER.c.created_at.desc())
+    .limit(1)
+)
+_LAST = VIEW.where(runs.c.id == sa.func.coalesce(_NEWEST.scalar_subquery(), _ID))
+
+
 class Conversations(Store):
+    @reads
+    def last(self, tx: Tx, first_id: str) -> Run | None:
+        """Read the run that was added to a conversation last."""
+        return view(row) if (row := tx.first(_LAST, id=first_id)) else None
+
     @reads
     def through(self, tx: Tx, run_id: str, viewer: Viewer) -> list[Link]:
         """List the conversation that a run is in. The caller checks that the viewer sees it."""

@@ -144,7 +144,9 @@ class Files(Store):
         )
 
     @writes
-    def reserve(self, tx: Tx, ids: Sequence[str], caller: Principal, purpose: str) -> None:
+    def reserve(
+        self, tx: Tx, ids: Sequence[str], caller: Principal, end_user: str | None, purpose: str
+    ) -> None:
         """Set a caller's own files aside for one run or message. Repeating that is safe.
 
         A service may attach what it uploaded for an end user only to that end user's messages.
@@ -156,7 +158,7 @@ class Files(Store):
         for id in ids:
             row = found.get(id)
             is_own = row and caller.was(row.sent_by, row.created_at)
-            if not (row and is_own and row.end_user in (caller.end_user, None)):
+            if not (row and is_own and row.end_user in (caller.end_user, end_user)):
                 unknown = f"{caller.name} has uploaded no file {id!r}, or it has expired"
                 raise Invalid.of(Fault("unknown", "files", unknown))
             if row.reserved_for not in (None, purpose):
