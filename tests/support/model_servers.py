@@ -134,7 +134,7 @@ class ModelServer(Loopback):
         """Seconds between the events of a stream, each of which holds about one word."""
         self.before_event = lambda event: None
         """Called before each event of a stream is sent. It may block, to hold the stream there."""
-        self._faults = []
+        self._faults, self._refused = [], None
 
     def fail(self, status, message="It went wrong.", *, step=0, times=1, code=None, **headers):
         """Answer the next requests for a step with an error. `retry_after=1` is a header."""
@@ -157,8 +157,14 @@ class ModelServer(Loopback):
             seen.require_results()
         except Refused as refusal:
             return error(400, str(refusal))
+        asked = {key: value for key, value in body.items() if not key.startswith("stream")}
+        refused, self._refused = self._refused, None
+        if refused and refused[0] == asked:  # What is invalid as a stream is invalid without one.
+            return error(*refused[1])
         if fault := next((fault for fault in self._faults if fault[0] == seen.step), None):
             self._faults.remove(fault)
+            if fault[1] == 400 and body.get("stream"):
+                self._refused = asked, fault[1:]
             return error(*fault[1:])
         if self.hang:
             return None
@@ -189,6 +195,24 @@ class ModelServer(Loopback):
         return text, {f"call_{seen.step}_{place}": call for place, call in enumerate(calls)}
 
 
-async def next_turn(agent, messages):
+class Pieces(list):
+    """Takes a turn's words. `taken_back` has the text that each restart dropped."""
+
+    def __init__(self):
+        self.taken_back = []
+
+    def add(self, text):
+        self.append(text)
+
+    def restart(self):
+        self.taken_back.append("".join(self))
+        self.clear()
+
+
+async def next_turn(agent, messages, *, streamed=True):
     """Ask an agent's model, with the agent's own instructions and tools."""
-    return await ask_model(agent, messages, agent.instructions, agent.tools)
+    words = Pieces() if streamed else None
+    reply = await ask_model(agent, messages, agent.instructions, agent.tools, words)
+    if streamed and not agent.output:
+        assert "".join(words) == (reply.text or "")
+    return reply

@@ -109,9 +109,8 @@ def _send_reasoning_back(model: Any) -> None:
 
     def keep(completion: Any) -> dict[str, Any]:
         message = completion.choices[0].message
-        kept = [_reasoning_of(each) for each in (message, *(message.tool_calls or ()))]
-        # As text, because the ledger's JSON could not hold a lone surrogate.
-        return (details_of(completion) or {}) | ({_KEPT: json.dumps(kept)} if any(kept) else {})
+        kept = [reasoning_of(each) for each in (message, *(message.tool_calls or ()))]
+        return (details_of(completion) or {}) | kept_reasoning(model, kept)
 
     def send(reply: ModelResponse) -> Any:
         kept = (reply.provider_details or {}).get(_KEPT)
@@ -128,7 +127,14 @@ def _send_reasoning_back(model: Any) -> None:
     model._process_provider_details, model._map_model_response = keep, send
 
 
-def _reasoning_of(item: Any) -> dict[str, Any]:
+def kept_reasoning(model: Model, fields: list[dict[str, Any]]) -> dict[str, Any]:
+    """Write the reasoning fields of a message and then its calls, if the model sends them back."""
+    # As text, because the ledger's JSON could not hold a lone surrogate.
+    is_needed = any(fields) and "_map_model_response" in vars(model)
+    return {_KEPT: json.dumps(fields)} if is_needed else {}
+
+
+def reasoning_of(item: Any) -> dict[str, Any]:
     fields = (item.model_extra or {}).items()
     return {
         key: value for key, value in fields if value is not None and _REASONING_FIELD.match(key)

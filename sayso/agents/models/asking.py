@@ -30,14 +30,14 @@ from sayso.agents.models.files import file_bytes, with_newest_files, without_fil
 from sayso.agents.models.http import exchange_with
 from sayso.agents.models.offered_tools import offered_schema
 from sayso.agents.models.replies import check_size, complete_reply, joined, usage_of
-from sayso.agents.models.streaming import streamed_reply
+from sayso.agents.models.streaming import streaming
 from sayso.agents.models.usage import (
     check_conversation_was_read,
     check_prompt_was_read,
     with_hidden_cut,
     with_usage,
 )
-from sayso.agents.models.words import Words
+from sayso.agents.models.words import Relay, Words
 from sayso.agents.outputs import ANSWER_TOOL
 from sayso.agents.tools.base import BaseTool
 from sayso.agents.user_code import run_on
@@ -102,7 +102,12 @@ async def ask_model(
     tools: Mapping[str, BaseTool],
     words: Words | None = None,
 ) -> ModelResponse:
-    """Ask the agent's model for its next turn. Every failure is raised as a `ModelFailure`."""
+    """Ask the agent's model for its next turn. Every failure is raised as a `ModelFailure`.
+
+    `words` gets the reply's text as it is written. It gets nothing from an agent with an
+    `output_type`, whose text may be an answer that is yet to be validated and masked.
+    """
+    relay = None if words is None or agent.output else Relay(words)
     model, settings = prepare(agent), dict(agent.model_settings)
     by_name, messages = isinstance(agent.model, str), with_newest_files(messages)
     # Claude caches a prompt only on request. Uncached, each turn pays for all the earlier turns.
@@ -112,13 +117,15 @@ async def ask_model(
     async def ask() -> ModelResponse:
         parameters = _parameters(agent, instructions, tools, _is_claude(model))
         try:
-            reply = await _send(model, messages, parameters, settings, words)
+            reply = await _send(model, messages, parameters, settings, relay)
         except FilesRefused:
             if not file_bytes(messages):
                 raise
             # The tool has already run, so let the model go on with the rest of its result.
-            reply = await _send(model, without_files(messages), parameters, settings, words)
+            reply = await _send(model, without_files(messages), parameters, settings, relay)
         check_conversation_was_read(messages, reply)
+        if relay:
+            relay.settle(reply.text or "")
         return with_usage(reply, messages, parameters)
 
     return await _off_the_worker(f"the model of {agent.name}", ask(), by_name)
@@ -199,7 +206,7 @@ async def _send(
     messages: Sequence[ModelMessage],
     parameters: ModelRequestParameters,
     settings: Any,
-    words: Words | None = None,
+    relay: Relay | None = None,
 ) -> ModelResponse:
     """Get one complete reply, or raise `ModelFailure`. SDK retries are off: the caller retries."""
     client = getattr(model, "client", None)
@@ -210,11 +217,12 @@ async def _send(
 
     async def request(*paused: ModelResponse) -> ModelResponse:
         with exchange_with(leaves(model)) as exchange:
-            asked = {"model_settings": settings or None, "model_request_parameters": parameters}
-            if words and model.system == "scripted":
-                reply = await streamed_reply(model, [*messages, *paused], words, **asked)
-            else:
-                reply = await model_request(model, [*messages, *paused], **asked)
+            reply = await model_request(
+                streaming(model, relay) if relay else model,
+                [*messages, *paused],
+                model_settings=settings or None,
+                model_request_parameters=parameters,
+            )
             check_size(reply)
             parts = [
                 replace(part, args=exchange.as_written(part.args))

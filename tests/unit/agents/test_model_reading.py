@@ -62,7 +62,7 @@ async def test_a_stream_with_no_end_is_refused_while_it_is_read(monkeypatch):
     pings = endless(b"", b"event: ping\ndata: " + b"x" * 65_536 + b"\n\n")
     with Loopback(lambda _: Reply(200, pings, {"content-type": "text/event-stream"})) as server:
         agent = Agent("a", **server.use("anthropic", monkeypatch))
-        with pytest.raises(ReplyTooLarge, match="over the limit of 32 MiB"):
+        with pytest.raises(ReplyTooLarge, match="over the limit of 64 MiB"):
             await next_turn(agent, HELLO)
 
 
