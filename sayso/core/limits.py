@@ -41,7 +41,7 @@ MAX_MODEL_FILES = 20
 """How many of a conversation's files the model is sent."""
 MAX_REPLY_BYTES = 8 * 1024 * 1024
 MAX_REPLY_PARTS = 10_000
-MAX_STREAM_BYTES = 32 * 1024 * 1024
+MAX_STREAM_BYTES = 64 * 1024 * 1024
 """The most bytes of a streamed reply, in which every few characters have their own SSE event."""
 MAX_SERVICE_REPLY_BYTES = 4 * 1024 * 1024
 """The most bytes of a reply from Slack, a mail server's `token_url` or the identity provider."""
