@@ -23,10 +23,10 @@ from sayso.activities.proposals import Reader, TurnReader
 from sayso.activities.tool_contexts import tool_context
 from sayso.agents.adopted import contract
 from sayso.agents.adopted.agent import AdoptedAgent
+from sayso.agents.adopted.messages import message_of
 from sayso.agents.adopted.session import Session, Stop
 from sayso.agents.adopted.tools import StoppedTool
 from sayso.agents.models.failures import ModelFailure
-from sayso.agents.models.replies import usage_of
 from sayso.agents.models.usage import with_usage
 from sayso.agents.models.words import Words
 from sayso.agents.outputs import ANSWER_TOOL
@@ -79,10 +79,10 @@ class AdoptedTurn(TurnReader):
             held.session = Session(agent.adoption, ctx, past.saved, changes_in(last.ended))
         held.next_step, keys = None, past.saved["calls"] if past.saved else ()
         texts = [str(part.content) for part in prompt.parts if isinstance(part, ToolReturnPart)]
-        unread = [str(part.content) for part in prompt.parts if isinstance(part, UserPromptPart)]
+        unread = [message_of(part) for part in prompt.parts if isinstance(part, UserPromptPart)]
         results = last.results or [None] * len(keys)  # A turn with too many calls stores none.
         answers = dict(zip(keys, map(_answer, texts, results), strict=True))
-        stop = await held.session.advance(answers, unread)
+        stop = await held.session.advance(answers, unread, words)
         tools: dict[str, BaseTool] = {
             f"call_{len(past.messages)}_{place}": StoppedTool(held.session, call)
             for place, call in enumerate(stop.calls)
@@ -99,7 +99,9 @@ class AdoptedTurn(TurnReader):
             for id, call in zip(self.tools, stop.calls, strict=True)
         )
         change = {STATE_CHANGE: json.dumps(delta(past.saved, stop.saved))}
-        used = RequestUsage(**stop.usage.model_dump(exclude={"requests"}))
+        used = RequestUsage(
+            input_tokens=stop.usage.input_tokens, output_tokens=stop.usage.output_tokens
+        )
         response = ModelResponse([*map(TextPart, said), *calls], usage=used, metadata=change)
         if stop.usage.requests:
             response = with_usage(response, [*past.messages, prompt], ModelRequestParameters())
@@ -119,7 +121,8 @@ class AdoptedTurn(TurnReader):
         return self.tools[call.tool_call_id]
 
     def _usage(self, response: ModelResponse) -> Usage:
-        return usage_of(response).but(requests=self.stop.usage.requests)
+        used = response.usage  # It has estimates for counts that the provider left out.
+        return self.stop.usage.but(input_tokens=used.input_tokens, output_tokens=used.output_tokens)
 
     async def _answer(self, response: ModelResponse, secrets: Sequence[str]) -> Answer | None:
         output = self.stop.output

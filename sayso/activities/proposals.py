@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeVar
 
@@ -26,6 +26,7 @@ from sayso.core.calls.subjects import Subject
 from sayso.core.errors import Invalid, TooLarge
 from sayso.core.limits import MAX_CALLS_PER_TURN, TASK_CHARS
 from sayso.core.masking.masks import Masked, scrub
+from sayso.core.runs.compaction import Compaction
 from sayso.core.runs.run import Usage
 from sayso.core.runs.turns import PlannedCall, Turn, request_spec
 from sayso.core.wire.activity_payloads import Position
@@ -74,6 +75,8 @@ class TurnReader:
     It has what the calls share: the agent, the run's context and the secrets known so far. Each
     call's subject is a copy, with that call's tool and arguments added.
     """
+    compaction: Compaction | None = field(default=None, kw_only=True)
+    """The new compaction that the model was asked with, which is stored with the turn."""
 
     async def record(
         self, past: Conversation, prompt: ModelRequest, response: ModelResponse, reader: Reader
@@ -150,10 +153,11 @@ class TurnReader:
             said = said if response.tool_calls else answer.output or said
         output = answer.output
         turn = Turn(calls=tuple(calls), final=output is not None, said=shorten(said, 300))
-        new_secrets = [secret for secret in secrets if secret not in past.secrets]
+        stored_before = () if self.compaction else set(past.secrets)
+        new_secrets = [secret for secret in secrets if secret not in stored_before]
         storing = partial(stored_form, prompt, response)
         stored = await _sparing_the_loop(size, storing)
-        entry = TurnEntry(stored, new_secrets, answer.feedback)
+        entry = TurnEntry(stored, new_secrets, answer.feedback, compaction=self.compaction)
         outcome = answer.fault, output, answer.result
         new = NewTurn(
             turn, entry, self._usage(response), said, subjects, [*self.run.unread], *outcome
@@ -177,9 +181,9 @@ class TurnReader:
         The conversation's unmasked copy is preferred, so that the caller can mask it and leave
         readable the fields that a tool declares public. In `run.input` those fields are masked too.
         A follow-up has to use `run.input`, because its conversation starts with an earlier run's
-        input.
+        input. So does a run whose first turns have been summarised.
         """
-        if self.run.continues:
+        if self.run.continues or (past.compaction and past.compaction.summarised):
             return self.run.input
         return str(getattr((past.messages[0] if past.messages else prompt).parts[0], "content", ""))
 

@@ -1,5 +1,6 @@
 """`Agent`, the class that users define an agent with, and the checks on its arguments."""
 
+import math
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any
@@ -41,6 +42,7 @@ class Agent:
         lookups of facts and instructions get what it yields as `ctx.deps`. It is entered on the
         event loop of async tools, so sync tools use the value from other threads.
     token_limit: a run takes no further turn once it and its sub-agents have used more tokens.
+    cost_limit: the same, in US dollars at list prices. Every model's price must be known.
     compaction: whether a conversation that outgrows the model's context window is shortened for
         the model. If not, the run fails.
     model_settings: Pydantic AI's settings, such as `temperature` and `max_tokens`. A model object
@@ -63,6 +65,7 @@ class Agent:
         output_type: Any = None,
         lifespan: Lifespan | None = None,
         token_limit: int | None = None,
+        cost_limit: float | None = None,
         compaction: bool = True,
         model_settings: Mapping[str, Any] | None = None,
     ) -> None:
@@ -91,6 +94,11 @@ class Agent:
         _check_count(owner, "max_steps", max_steps)
         if token_limit is not None:
             _check_count(owner, "token_limit", token_limit)
+        is_amount = isinstance(cost_limit, int | float) and not isinstance(cost_limit, bool)
+        if cost_limit is not None and not (is_amount and 0 < cost_limit < math.inf):
+            raise ConfigError(
+                f"{owner}: `cost_limit` must be a number of dollars above 0, not {cost_limit!r}."
+            )
         self.name = name
         self.model = model
         self.instructions = instructions
@@ -101,6 +109,7 @@ class Agent:
         self.output = None if output_type in (None, str) else OutputType(owner, output_type)
         self.lifespan = lifespan
         self.token_limit = token_limit
+        self.cost_limit = cost_limit
         self.compaction = compaction
         self.model_settings = dict(model_settings or {})
         self._api_key = api_key
@@ -129,6 +138,7 @@ class Agent:
             servers=tuple(server.name for server in self.servers),
             sub_agents=tuple(agent.name for agent in self.sub_agents),
             token_limit=self.token_limit,
+            cost_limit=self.cost_limit,
         )
 
 

@@ -154,7 +154,7 @@ class _Paced(CompletedStreamedResponse):
 
 def _seen(messages: list[ModelMessage], step: int, parameters: ModelRequestParameters) -> Seen:
     parts = (part for message in messages for part in message.parts)
-    prompts = [str(part.content) for part in parts if isinstance(part, UserPromptPart)] or [""]
+    prompts = [_text(part) for part in parts if isinstance(part, UserPromptPart)] or [""]
     results: list[str] = []
     for message in reversed(messages):
         if isinstance(message, ModelResponse):
@@ -163,6 +163,12 @@ def _seen(messages: list[ModelMessage], step: int, parameters: ModelRequestParam
         results[:0] = [part.model_response_str() for part in returned]
     instructions = "\n\n".join(part.content for part in parameters.instruction_parts or ())
     return Seen(prompts[0], step, results, prompts[1:], instructions)
+
+
+def _text(part: UserPromptPart) -> str:
+    """Give a prompt's words. An attached file is there as the line that names it."""
+    items = [part.content] if isinstance(part.content, str) else part.content
+    return "\n\n".join(item for item in items if isinstance(item, str))
 
 
 def _tokens(parts: Sequence[object]) -> int:

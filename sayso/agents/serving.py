@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from sayso.agents.adopted.agent import AdoptedAgent
 from sayso.agents.agent import Agent, described, with_sub_agents
+from sayso.agents.cost_limits import check_prices
 from sayso.agents.lifespans import entered
 from sayso.agents.mcp.server import MCPServer
 from sayso.agents.models.asking import check_settings, prepare
@@ -143,6 +144,7 @@ async def served(
             await asyncio.to_thread(prepare, agent)
         except ModelFailure as error:
             log.warning("Runs of the agent %s will fail. %s", agent.name, error)
+    await asyncio.to_thread(check_prices, agents)
     async with AsyncExitStack() as stack:
         deps: dict[object, Any] = {None: None}
         for agent in agents:

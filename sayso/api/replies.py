@@ -49,6 +49,10 @@ class Usage(ReplyBody):
     """As the provider reports them, or estimated if it does not."""
     output_tokens: int = 0
     """As the provider reports them, or estimated if it does not."""
+    cached_tokens: int = 0
+    """How many of the input tokens the provider read from its cache."""
+    cost_usd: float | None = None
+    """The cost in US dollars at list prices. It is null if the price of any reply is unknown."""
 
 
 class File(ReplyBody):

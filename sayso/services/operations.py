@@ -89,6 +89,8 @@ def _families(runtime: Runtime, counts: Counts, now: datetime) -> Iterator[Metri
     tokens = {(agent, "input"): usage.input_tokens for agent, usage in counts.usage.items()}
     tokens |= {(agent, "output"): usage.output_tokens for agent, usage in counts.usage.items()}
     yield _counter("model_tokens", "Tokens that models counted.", ["agent", "kind"], tokens)
+    spent = {(agent,): dollars for agent, dollars in counts.dollars.items() if dollars}
+    yield _counter("model_dollars", "The cost of replies with known prices.", ["agent"], spent)
     channels = runtime.config.channels
     failed = {(name,): counts.deliveries.get((name, "failed"), 0) for name in channels}
     yield _counter("deliveries_failed", "Notices given up on.", ["channel"], failed)
@@ -96,7 +98,7 @@ def _families(runtime: Runtime, counts: Counts, now: datetime) -> Iterator[Metri
     yield GaugeMetricFamily("sayso_deliveries_retrying", "Notices being retried.", retrying)
 
 
-def _counter(name: str, text: str, labels: list[str], values: Mapping[Any, int]) -> Metric:
+def _counter(name: str, text: str, labels: list[str], values: Mapping[Any, float]) -> Metric:
     family = CounterMetricFamily(f"sayso_{name}", text, labels=labels)
     for key, value in values.items():
         family.add_metric(key, value)

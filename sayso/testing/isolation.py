@@ -161,6 +161,8 @@ def with_stand_ins(
             stand_in = module.stand_in(resolve_model(model))
             agent.adoption = replace(agent.adoption, stand_in=stand_in)
     for agent in copies.values():
+        if any(each.name in models for each in with_sub_agents([agent])):
+            agent.cost_limit = None  # A test's model has no price.
         agent.lifespan = agent.lifespan if deps is None else given
         agent.tools = agent.tools | {
             below.name: SubAgent(copies[below.name]) for below in agent.sub_agents

@@ -54,6 +54,7 @@ def adopt(
     description: str | None = None,
     max_steps: int = 25,
     token_limit: int | None = None,
+    cost_limit: float | None = None,
 ) -> Agent:
     """Make a Sayso agent from an agent of Pydantic AI, the OpenAI Agents SDK or LangGraph.
 
@@ -92,6 +93,7 @@ def adopt(
         description=description,
         lifespan=lifespan,
         token_limit=token_limit,
+        cost_limit=cost_limit,
     )
     adopted.framework = framework
     adopted.adoption = adoption = Adoption(

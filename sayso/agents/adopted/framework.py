@@ -7,6 +7,7 @@ from typing import Any
 
 from sayso.agents.adopted.contract import Ended, FrameworkTool
 from sayso.agents.adopted.session import Session
+from sayso.agents.models.prices import ModelName
 
 
 class Framework(ABC):
@@ -19,6 +20,8 @@ class Framework(ABC):
         self.agent, self.read_only = agent, read_only
         self.model = "its own"
         """The model's name, for people."""
+        self.models: list[ModelName] = []
+        """The models that start-up has found, for checking that they have prices."""
         self.tools: list[FrameworkTool] = []
         self.has_unlisted_tools = False
         self.refusals: list[str] = []

@@ -14,7 +14,10 @@ from typing import Any, NoReturn, Self
 from sayso.agents.adopted.contract import Answer, Ended, FrameworkTool, Run
 from sayso.agents.adopted.deps import Deps
 from sayso.agents.adopted.mentions import users_frame
+from sayso.agents.adopted.messages import Message
 from sayso.agents.models.failures import ModelFailure, failure_of
+from sayso.agents.models.prices import ModelName
+from sayso.agents.models.words import Relay, Words
 from sayso.agents.tools.base import ToolContext
 from sayso.agents.user_code import invoke, is_being_cancelled
 from sayso.core.base import JsonObject
@@ -90,8 +93,8 @@ class Session:
         """The framework's own state, as it last gave it. This is a copy, for it to change."""
         self.is_stopped = bool(saved and saved["calls"])
         """Whether `state` is at calls, and not at the end of an earlier run."""
-        self.messages: list[str] = list(saved["messages"]) if saved else []
-        """What people have said, that the framework has not taken yet."""
+        self.messages: list[Message] = list(saved["messages"]) if saved else []
+        """What people have said and attached, that the framework has not taken yet."""
         self.calls: dict[str, Call] = {}
         self.usage, self._said = Usage(), list[str]()
         kept = saved["answers"] if saved else {}
@@ -103,9 +106,19 @@ class Session:
         self.is_taken = False
         """Whether someone has closed the session, or has undertaken to."""
         self.deps: Deps
+        self.relay: Relay | None = None
+        """Where the top-level agent's words go until the next stop."""
+        self.asked: dict[object, ModelName] = {}
+        """The models of the requests under way, for a framework whose replies do not name them."""
 
-    async def advance(self, answers: Mapping[str, Answer], messages: Sequence[str] = ()) -> Stop:
+    async def advance(
+        self,
+        answers: Mapping[str, Answer],
+        messages: Sequence[Message] = (),
+        words: Words | None = None,
+    ) -> Stop:
         """Run the framework to its next stop. Raises `ModelFailure`."""
+        self.relay = None if words is None else Relay(words)
         self._answers |= answers
         self._unread = {key for key, answer in answers.items() if answer.succeeded}
         self.messages, self.calls, self._said = [*self.messages, *messages], {}, []
@@ -147,7 +160,7 @@ class Session:
         """Drop the answers, by key, of calls that the framework will not come to again."""
         self._answers = {key: each for key, each in self._answers.items() if not is_past(key)}
 
-    def take_messages(self) -> list[str]:
+    def take_messages(self) -> list[Message]:
         taken, self.messages = self.messages, []
         return taken
 
@@ -162,7 +175,7 @@ class Session:
 
     def note_reply(self, text: str | None, usage: Usage) -> None:
         self._said += [text] if text and text.strip() else []
-        self.usage = Usage(**{name: getattr(self.usage, name) + count for name, count in usage})
+        self.usage = self.usage + usage
 
     def refuse(self, why: str) -> NoReturn:
         """Fail the run, even if the framework or the user's code catches the exception."""
@@ -246,7 +259,7 @@ def _failure(error: BaseException) -> ModelFailure:
     return failure
 
 
-def hook(kind: type, name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def hook(kind: object, name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Put a function in front of a framework's method, for code that belongs to a session.
 
     The function gets the session and the original method, and then the method's own arguments.

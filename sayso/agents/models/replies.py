@@ -20,6 +20,7 @@ from sayso.agents.models.failures import (
     ReplyTooLarge,
     UnusableReply,
 )
+from sayso.agents.models.prices import ModelName
 from sayso.core.base import JsonObject
 from sayso.core.errors import Invalid
 from sayso.core.json.strict import parse_json
@@ -80,8 +81,7 @@ def size_of(parts: Iterable[object]) -> int:
 
 
 def usage_of(response: ModelResponse) -> Usage:
-    used = response.usage
-    return Usage(requests=1, input_tokens=used.input_tokens, output_tokens=used.output_tokens)
+    return ModelName.of_reply(response).usage(response.usage, response.provider_details)
 
 
 def joined(paused: ModelResponse, rest: ModelResponse) -> ModelResponse:

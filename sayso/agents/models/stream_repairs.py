@@ -48,7 +48,7 @@ async def _responses_stream(model: Any, events: Any, *request: Any, **more: Any)
 
 
 async def _chat_stream(model: Any, source: Any, parameters: Any, settings: Any = None) -> Any:
-    chunks = _Chunks(source)
+    chunks = ChatChunks(source)
     # Each count of tokens is a total. Some servers repeat it in every chunk.
     settings = {**(settings or {}), "openai_continuous_usage_stats": True}
     stream = await model._process_streamed_response(chunks, parameters, settings)
@@ -87,7 +87,7 @@ class _Call:
         return True
 
 
-class _Chunks:
+class ChatChunks:
     """A Chat Completions stream, repaired. It keeps the fields that Pydantic AI would drop."""
 
     def __init__(self, source: Any) -> None:

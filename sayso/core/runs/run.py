@@ -60,19 +60,37 @@ class Opening(Record):
 
 
 class Usage(Record):
-    """The model requests and tokens that a run has used, including its sub-agents."""
+    """The model requests, tokens and money that a run has used, including its sub-agents."""
 
     requests: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
+    cached_tokens: int = 0
+    """How many of the input tokens the provider read from its cache."""
+    cost_usd: float | None = None
+    """The cost in US dollars at list prices, or None if the price of any reply is unknown."""
 
     @property
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
+    def __add__(self, other: "Usage") -> "Usage":
+        costs = [each.cost_usd for each in (self, other) if each.requests]
+        counts = {name: n + getattr(other, name) for name, n in self if name != "cost_usd"}
+        return Usage(**counts, cost_usd=None if None in costs else sum(filter(None, costs)))
+
     def __str__(self) -> str:
         requests = counted(self.requests, "model request")
-        return f"{requests}, {self.input_tokens:,} tokens in and {self.output_tokens:,} out"
+        cached = f" ({self.cached_tokens:,} cached)" if self.cached_tokens else ""
+        cost = "" if self.cost_usd is None else f", {dollars(self.cost_usd)}"
+        tokens = f"{self.input_tokens:,} tokens in{cached} and {self.output_tokens:,} out"
+        return f"{requests}, {tokens}{cost}"
+
+
+def dollars(amount: float) -> str:
+    """Write an amount in cents, with more digits if it needs them to have two that count."""
+    digits = next((n for n in range(2, 9) if not 0 < amount < 10 ** (1 - n)), 9)
+    return f"${amount:,.{digits}f}"
 
 
 class Run(KeepsDigits, Record):
@@ -186,6 +204,7 @@ class AgentInfo(Record):
     startable: bool = True
     """False for an agent that is served only as a sub-agent."""
     token_limit: int | None = None
+    cost_limit: float | None = None
 
     def tool(self, name: str | None) -> ToolInfo | None:
         """Find a tool by its name or by an alias."""

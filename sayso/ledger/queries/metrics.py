@@ -41,6 +41,8 @@ class Counts:
     """Notices that have failed or are being retried, by channel and status."""
     usage: dict[str, Usage]
     """By top-level agent, including the usage of its sub-agents."""
+    dollars: dict[str, float]
+    """By top-level agent: the cost of the replies whose prices are known."""
     stuck_runs: int
     oldest_pending: datetime | None
     decided_within: list[int]
@@ -78,6 +80,7 @@ class Metrics(Store):
             calls={status: total for (status, _), total in kept["calls"].items()},
             deliveries={(channel, status): n for channel, status, n in tx.execute(_UNDELIVERED)},
             usage={agent: Usage.model_validate(used) for agent, used in usage.items()},
+            dollars={agent: used.get("cost_nanos", 0) / 1e9 for agent, used in usage.items()},
             stuck_runs=tx.first(_STUCK)[0],
             oldest_pending=min((oldest for _, _, oldest in pending), default=None),
             decided_within=within,

@@ -38,6 +38,9 @@ class LockedRun:
     requests: int
     input_tokens: int
     output_tokens: int
+    cached_tokens: int
+    cost_nanos: int
+    unpriced: int
     has_rejections: bool
     has_unread: bool
 

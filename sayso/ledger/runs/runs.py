@@ -32,8 +32,9 @@ from sayso.ledger.queries import corpora
 from sayso.ledger.queries.searching import in_order, searched
 from sayso.ledger.runs import files, lineage, owners, texts
 from sayso.ledger.runs.owners import LockedRun
-from sayso.ledger.runs.views import VIEW, has_status, view
+from sayso.ledger.runs.views import VIEW, counts_of, has_status, usage_in, view
 
+_USAGE = sa.select(*runs.c[schema.USAGE + schema.COST]).where(runs.c.id == sa.bindparam("id"))
 _RUN = VIEW.where(runs.c.id == sa.bindparam("id"))
 _UNREAD = (
     sa.select(messages)
@@ -167,14 +168,16 @@ def count_turn(tx: Tx, run: LockedRun, usage: Usage) -> None:
 
 def charge(tx: Tx, run: LockedRun, usage: Usage, **changes: Any) -> None:
     """Add to the usage of a run, and of each run above it."""
-    for name, count in usage:
+    counts = {name: count for name, count in counts_of(usage).items() if count}
+    for name, count in counts.items():
         changes[name] = getattr(run, name) + count
         setattr(run, name, changes[name])
-    tx.update(runs, run.id, **changes)
+    if changes:
+        tx.update(runs, run.id, **changes)
     if run.parent_id:
         charge(tx, owners.run_of(tx, run.parent_id), usage)
     else:
-        for name, count in usage:
+        for name, count in counts.items():
             tx.count("usage", run.agent, name, count)
 
 
@@ -298,6 +301,10 @@ class Runs(Store):
         below = schema.lineage.c
         query = sa.select(below.run_id).where(below.ancestor_id == run_id)
         return tx.execute(query.order_by(below.distance, below.run_id)).scalars().all()
+
+    @reads
+    def usage(self, tx: Tx, run_id: str) -> Usage:
+        return usage_in(tx.first(_USAGE, id=run_id)._mapping)
 
     @writes
     def charge(self, tx: Tx, run_id: str, usage: Usage) -> None:

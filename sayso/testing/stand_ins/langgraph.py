@@ -9,6 +9,7 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.utils.function_calling import convert_to_openai_function
 from pydantic_ai.models import Model
 
+from sayso.agents.adopted.frameworks.langchain_models import relay_for
 from sayso.agents.adopted.session import Session, hook
 from sayso.agents.outputs import ANSWER_TOOL
 from sayso.testing.stand_ins.chat import ask
@@ -18,10 +19,11 @@ def stand_in(model: Model) -> Model:
     return model
 
 
-async def _generate(model: Model, messages: Any, request: dict[str, Any]) -> ChatResult:
+async def _generate(session: Session, messages: Any, request: dict[str, Any]) -> ChatResult:
     tools = [convert_to_openai_function(t.get("function", t)) for t in request.get("tools") or ()]
     in_json = bool(request.keys() & {"response_format", "output_config"})
-    reply = await ask(model, convert_to_openai_messages(messages), tools, answers_in_json=in_json)
+    chat, relay = convert_to_openai_messages(messages), relay_for(session, request)
+    reply = await ask(session.agent.stand_in, chat, tools, relay, answers_in_json=in_json)
     # `create_agent` otherwise offers a tool for the typed answer, after all the others.
     renamed = {ANSWER_TOOL: tools[-1]["name"]} if tools else {}
     calls = [
@@ -40,15 +42,15 @@ async def _generate(model: Model, messages: Any, request: dict[str, Any]) -> Cha
 
 @hook(BaseChatModel, "_agenerate_with_cache")
 async def _async(session: Session, original: Any, own: Any, messages: Any, **request: Any) -> Any:
-    if model := session.agent.stand_in:
-        return await _generate(model, messages, request)
+    if session.agent.stand_in:
+        return await _generate(session, messages, request)
     return await original(own, messages, **request)
 
 
 @hook(BaseChatModel, "_generate_with_cache")
 def _sync(session: Session, original: Any, own: Any, messages: Any, **request: Any) -> Any:
-    if model := session.agent.stand_in:
-        return asyncio.run(_generate(model, messages, request))
+    if session.agent.stand_in:
+        return asyncio.run(_generate(session, messages, request))
     return original(own, messages, **request)
 
 

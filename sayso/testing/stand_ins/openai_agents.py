@@ -8,6 +8,7 @@ from agents.models.chatcmpl_converter import Converter
 from openai.types.chat import ChatCompletionMessage
 from pydantic_ai.models import Model
 
+from sayso.agents.adopted.frameworks.openai_agents_models import speaking
 from sayso.core.wording.text import as_text
 from sayso.testing.stand_ins.chat import ask
 
@@ -28,6 +29,7 @@ class stand_in(agents.Model):
             self._model,
             [*chat, *Converter.items_to_messages(input)],
             [tool["function"] for tool in offered],
+            speaking.get(),
             answers_in_json=request["output_schema"] is not None,
         )
         calls = [
@@ -46,4 +48,4 @@ class stand_in(agents.Model):
         return agents.ModelResponse(Converter.message_to_output_items(message), usage, None)
 
     def stream_response(self, *args: Any, **kwargs: Any) -> Any:
-        raise NotImplementedError("A test's model cannot stream. Leave out `on_stream`.")
+        raise NotImplementedError("A test's model gives the SDK no events. Leave out `on_stream`.")

@@ -29,6 +29,7 @@ from pydantic import BaseModel
 
 from sayso.agents.adopted.contract import Answer, Approved, FrameworkTool, Returned
 from sayso.agents.adopted.framework import after_note, hidden_agent
+from sayso.agents.adopted.frameworks.langchain_models import hear, priced
 from sayso.agents.adopted.frameworks.langgraph_saver import Saver
 from sayso.agents.adopted.session import Session, executing, hook
 from sayso.agents.tools.base import ToolFailed
@@ -37,7 +38,6 @@ from sayso.core.arguments.canonical import key_of, plain
 from sayso.core.base import JsonObject
 from sayso.core.ids import digest
 from sayso.core.json.exact import write_json
-from sayso.core.runs.run import Usage
 
 WAITING = "Sayso has not answered this call yet."
 # Every provider's definition of a function has one of these keys.
@@ -87,12 +87,14 @@ class Gate(BaseCallbackHandler):
             self.session.refuse(refusal)
         self._with_models.add((more.get("metadata") or {}).get("langgraph_checkpoint_ns", ""))
 
+    def on_llm_new_token(self, *about: Any, **more: Any) -> None:
+        hear(more.get("chunk"))
+
     def on_llm_end(self, response: LLMResult, **more: Any) -> None:
+        model = self.session.asked.pop(more["run_id"], None)
         for generations in response.generations:
             if isinstance(reply := getattr(generations[0], "message", None), AIMessage):
-                used: Any = reply.usage_metadata or {}
-                tokens = {name: used.get(name, 0) for name in ("input_tokens", "output_tokens")}
-                self.session.note_reply(str(reply.text), Usage(requests=1, **tokens))
+                self.session.note_reply(str(reply.text), priced(model, reply))
                 self.proposed |= {call["name"] for call in reply.tool_calls}
                 self.order += [f"/{call['id']}/" for call in reply.tool_calls]
 

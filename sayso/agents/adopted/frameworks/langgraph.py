@@ -7,7 +7,7 @@ A resumed node starts again from its top, and each call that it makes again gets
 import asyncio
 import json
 import traceback
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -25,6 +25,11 @@ from langgraph.types import Command, Interrupt, StateSnapshot, interrupt
 
 from sayso.agents.adopted.contract import Ended
 from sayso.agents.adopted.framework import Framework
+from sayso.agents.adopted.frameworks.langchain_models import (
+    name_of,
+    node_that_speaks,
+    speaking_node,
+)
 from sayso.agents.adopted.frameworks.langchain_tools import (
     WAITING,
     Found,
@@ -35,6 +40,7 @@ from sayso.agents.adopted.frameworks.langchain_tools import (
 )
 from sayso.agents.adopted.frameworks.langgraph_saver import Saver
 from sayso.agents.adopted.mentions import mentioned
+from sayso.agents.adopted.messages import Message, is_attachment, is_image
 from sayso.agents.adopted.session import Session
 from sayso.agents.outputs import TOO_EARLY
 from sayso.core.errors import ConfigError
@@ -57,6 +63,7 @@ class Adopted(Framework):
         self._graphs: dict[int, list[BaseTool]] = {}
         self.tools = [described(tool, self._found) for tool in self._examine(self.agent)]
         self._found.names = {tool.name for tool in self.tools}
+        self._speaking_node = node_that_speaks(self.agent)
 
     def _examine(self, graph: Pregel[Any, Any, Any, Any]) -> list[BaseTool]:
         """Return the tools of a graph and of its sub-graphs."""
@@ -95,6 +102,7 @@ class Adopted(Framework):
             return self._tools_in(place, part.bound)
         elif isinstance(part, BaseChatModel):
             self.model = getattr(part, "model", None) or getattr(part, "model_name", self.model)
+            self.models.append(name_of(part))
         elif type(part).__name__ == "HumanInTheLoopMiddleware":
             self._found.flagged |= part.interrupt_on.keys()
         return []
@@ -120,6 +128,7 @@ class Adopted(Framework):
         saver = Saver(state["checkpoints"], getattr(self.agent.checkpointer, "serde", None))
         graph = self.agent.copy({"checkpointer": saver})
         gate.set(own := Gate(session, saver, self._found, state["proposed"]))
+        speaking_node.set(self._speaking_node)
         config: RunnableConfig = {"configurable": {"thread_id": state["thread"]}}
         options: dict[str, Any] = {"context": session.deps.value, "durability": "sync"}
 
@@ -204,16 +213,25 @@ def _parts(node: Runnable[Any, Any]) -> Iterator[Any]:
                     yield RunnableBinding(bound=RunnablePassthrough(), kwargs={"tools": each})
 
 
-def _input(graph: Any, session: Session, values: Any, texts: list[str]) -> Any:
+def _input(graph: Any, session: Session, values: Any, said: Sequence[Message]) -> Any:
     """Write what people said as the graph's input: its `messages`, or else a JSON object."""
     if (channel := graph.channels.get("messages")) is not None:
         # A list with no reducer is replaced by each write.
         kept = values.get("messages", []) if isinstance(channel, LastValue) else []
-        return {"messages": [*kept, *map(HumanMessage, texts)]}
+        return {"messages": [*kept, *map(_human, said)]}
+    texts = [str(each) for each in said if not is_attachment(each)]  # Tools have `ctx.files`.
     try:
         return {key: value for text in texts for key, value in json.loads(text).items()}
     except (ValueError, AttributeError):
         session.refuse("The graph's state has no `messages`, so its input must be a JSON object.")
+
+
+def _human(message: Message) -> HumanMessage:
+    if isinstance(message, str):
+        return HumanMessage(message)
+    file = {"type": "image"} if is_image(message) else {"type": "file", "filename": "attached.pdf"}
+    file |= {"base64": message["base64"], "mime_type": message["media_type"]}
+    return HumanMessage([{"type": "text", "text": message["text"]}, file])
 
 
 def _output(graph: Any, values: Any, messages: list[Any]) -> Any:

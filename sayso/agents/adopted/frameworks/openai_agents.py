@@ -34,6 +34,7 @@ from agents import (
 )
 from agents.function_schema import function_schema
 from agents.run_config import ToolExecutionConfig
+from agents.run_internal import run_loop
 from agents.tool import (
     default_tool_error_function,
     invoke_function_tool,
@@ -45,7 +46,14 @@ from pydantic import BaseModel
 
 from sayso.agents.adopted.contract import Approved, Ended, FrameworkTool, Returned
 from sayso.agents.adopted.framework import Framework, after_note, hidden_agent
+from sayso.agents.adopted.frameworks.openai_agents_models import (
+    may_stream,
+    name_of,
+    priced,
+    speaking,
+)
 from sayso.agents.adopted.mentions import mentioned
+from sayso.agents.adopted.messages import Message, data_url, is_image
 from sayso.agents.adopted.session import Session, executing, hook
 from sayso.agents.adopted.typed_values import restored, with_types
 from sayso.agents.tools.base import ToolFailed
@@ -59,6 +67,7 @@ _BY_PROVIDER = (
     *(agents.WebSearchTool, agents.FileSearchTool, agents.CodeInterpreterTool),
     *(agents.HostedMCPTool, agents.ImageGenerationTool),
 )
+_COUNTS = ("requests", "input_tokens", "output_tokens")
 _MODELS: WeakKeyDictionary[Any, type[BaseModel]] = WeakKeyDictionary()
 
 
@@ -73,6 +82,7 @@ class Adopted(Framework):
         if any(agent is known for known in self._agents):
             return
         self._agents.append(agent)
+        self.models.append(name_of(agent.model))
         self.has_unlisted_tools |= bool(agent.mcp_servers)
         if type(agent).get_all_tools is not Agent.get_all_tools or agent.prompt:
             self.refusals.append(
@@ -126,7 +136,7 @@ class Adopted(Framework):
             tool_execution=ToolExecutionConfig(pre_approval_tool_input_guardrails=True),
         )
         saved, context = session.state or {"items": []}, RunContextWrapper(session.deps.value)
-        _run.set(run := _Run(session, config, saved.get("notes", {})))
+        _run.set(run := _Run(session, self.agent, config, saved.get("notes", {})))
         config.call_model_input_filter = run.with_notes
         run.unanswered.update(map(tuple, saved.get("called", ())))
         state: RunState[Any] | None = None
@@ -136,7 +146,7 @@ class Adopted(Framework):
             if state is None:
                 # A follow-up goes to the agent that the conversation was last handed to.
                 agent = next((a for a in self._agents if a.name == saved.get("agent")), self.agent)
-                said = [{"role": "user", "content": text} for text in session.take_messages()]
+                said = list(map(_item, session.take_messages()))
                 started = {"context": session.deps.value, "input": [*saved["items"], *said]}
             else:
                 await run.answer(state)
@@ -161,6 +171,7 @@ class _Run(RunHooks[Any]):
     """What one session knows about the SDK's run."""
 
     session: Session
+    first: Agent[Any]
     config: RunConfig
     notes: dict[str, str]
     """What the model must read before the results of some calls, by their ids."""
@@ -171,6 +182,8 @@ class _Run(RunHooks[Any]):
     approved: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     """For each call that the SDK is about to make, the keys of its answers."""
     counted: Usage = field(default_factory=Usage)
+    priced: Usage = field(default_factory=Usage)
+    """The replies since the last count. It misses those of an agent that the SDK streams."""
 
     async def answer(self, state: RunState[Any]) -> None:
         """Wait until each of the state's calls has its answer, and pass those on to the SDK."""
@@ -200,7 +213,7 @@ class _Run(RunHooks[Any]):
                 self.session.forget(key.__eq__)
         try:
             if self.session.messages:
-                state.add_input([{"role": "user", "content": t} for t in self.session.messages])
+                state.add_input(list(map(_item, self.session.messages)))
                 self.session.take_messages()
         except agents.UserError:
             pass  # These results may end the run. The messages then start it again.
@@ -269,8 +282,13 @@ class _Run(RunHooks[Any]):
     def count(self, context: RunContextWrapper[Any], text: str | None = None) -> None:
         """Note the usage since the last count. The SDK's totals include agents that are tools."""
         before, self.counted = self.counted, _usage(context)
-        more = {name: max(count - getattr(before, name), 0) for name, count in self.counted}
-        self.session.note_reply(text, Usage(**more))
+        more = {
+            name: max(count - getattr(before, name), 0)
+            for name, count in self.counted
+            if name in _COUNTS
+        }
+        seen, self.priced = self.priced, Usage()
+        self.session.note_reply(text, seen if seen.requests >= more["requests"] else Usage(**more))
 
     async def on_llm_start(self, *about: Any, **more: Any) -> None:
         self.session.asking_model()
@@ -283,6 +301,21 @@ class _Run(RunHooks[Any]):
 
 
 _run: ContextVar[_Run] = ContextVar("run")
+
+
+@hook(run_loop, "get_new_response")
+async def _get_new_response(session: Session, original: Any, *args: Any, **more: Any) -> Any:
+    """Price each reply, and stream it if it is the top-level run's. Only that run has the hooks."""
+    run, agent, hooks = _run.get(None), args[0].public_agent, args[6]
+    is_read = run and hooks is run and may_stream(run.first, agent)
+    token = speaking.set(session.relay if is_read else None)
+    try:
+        reply = await original(*args, **more)
+    finally:
+        speaking.reset(token)
+    if run:
+        run.priced += priced(more.get("model") or agent.model, reply.usage)
+    return reply
 
 
 @hook(Agent, "get_all_tools")
@@ -352,6 +385,16 @@ def _gated(run: _Run, agent: Agent[Any], tool: FunctionTool) -> FunctionTool:
     return gated
 
 
+def _item(message: Message) -> Any:
+    if isinstance(message, str):
+        return {"role": "user", "content": message}
+    if is_image(message):
+        file = {"type": "input_image", "image_url": data_url(message), "detail": "auto"}
+    else:
+        file = {"type": "input_file", "file_data": data_url(message), "filename": "attached.pdf"}
+    return {"role": "user", "content": [{"type": "input_text", "text": message["text"]}, file]}
+
+
 def _described(tool: FunctionTool) -> FrameworkTool:
     validate = None
     if function := _function_of(tool):
@@ -401,4 +444,4 @@ def _has_tools(agent: Agent[Any]) -> bool:
 
 
 def _usage(context: RunContextWrapper[Any]) -> Usage:
-    return Usage(**{name: getattr(context.usage, name) for name in Usage.model_fields})
+    return Usage(**{name: getattr(context.usage, name) for name in _COUNTS})

@@ -18,6 +18,7 @@ from pydantic_ai import Agent, RunContext, UsageLimits, exceptions, output
 from pydantic_ai.agent import WrapperAgent
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.messages import (
+    BinaryContent,
     ModelMessage,
     ModelMessagesTypeAdapter,
     ModelResponse,
@@ -41,10 +42,14 @@ from pydantic_core import SchemaValidator, core_schema
 
 from sayso.agents.adopted.contract import Answer, Approved, Ended, FrameworkTool, Returned
 from sayso.agents.adopted.framework import Framework, hidden_agent
+from sayso.agents.adopted.frameworks.pydantic_ai_models import may_stream, names_of
 from sayso.agents.adopted.mentions import mentioned
+from sayso.agents.adopted.messages import Message, data_url
 from sayso.agents.adopted.session import Session, executing, hook
 from sayso.agents.adopted.typed_values import restored, with_types
+from sayso.agents.models.failures import UnusableReply
 from sayso.agents.models.replies import arguments_of, usage_of, with_distinct_ids
+from sayso.agents.models.streaming import streaming
 from sayso.agents.outputs import TOO_EARLY
 from sayso.agents.tools.base import ToolFailed
 from sayso.agents.tools.foreign import run_by_provider
@@ -85,6 +90,7 @@ class Adopted(Framework):
         if any(agent is known for known in self._agents):
             return
         self._agents.append(agent)
+        self.models += names_of(agent.model)
         self.refusals += map(
             run_by_provider, kinds_run_by_provider(agent.root_capability.get_native_tools())
         )
@@ -129,7 +135,7 @@ class Adopted(Framework):
         is_stopped = session.is_stopped
         while True:
             _place.set(_Place(self, session, written, state["replies"], ""))
-            prompt = None if is_stopped else "\n\n".join(session.take_messages())
+            prompt = None if is_stopped else _prompt(session.take_messages())
             try:
                 result = await self.agent.run(
                     prompt,
@@ -257,7 +263,10 @@ class _Gate(AbstractCapability[Any]):
         if not self.key and Agent.is_model_request_node(node):
             self.has_begun = True
             session, told = self.place.session, self.place.session.take_messages()
-            node.request.parts = [*node.request.parts, *map(UserPromptPart, told)]
+            node.request.parts = [
+                *node.request.parts,
+                *(UserPromptPart(_prompt([m])) for m in told),
+            ]
             session.forget(lambda key: True)
             self.place.replies.clear()
         return node
@@ -279,9 +288,15 @@ class _Gate(AbstractCapability[Any]):
             assert isinstance(reply, ModelResponse)
             return reply
         session.asking_model()
+        relay, own = None if self.key else session.relay, (_Gate, _Stopping)
+        if relay and may_stream(self.place.framework.agent, ctx, own):
+            model = streaming(request_context.model, relay)
+            request_context = replace(request_context, model=model)
         response: ModelResponse = await handler(request_context)
         response = replace(response, parts=with_distinct_ids(response))
         session.note_reply(response.text, usage_of(response))
+        if response.state == "incomplete" and not response.finish_reason:
+            raise UnusableReply("The model's reply broke off before its end.")
         if self.key:
             recorded.append(_json(response))
         return response
@@ -434,6 +449,18 @@ class _GatedToolset(WrapperToolset[Any]):
         if any(other.startswith(f"{key}/") for other in session.calls):
             raise exceptions.ApprovalRequired
         return result
+
+
+def _prompt(messages: list[Message]) -> Any:
+    if all(isinstance(each, str) for each in messages):
+        return "\n\n".join(map(str, messages))
+    content: list[str | BinaryContent] = []
+    for each in messages:
+        if isinstance(each, str):
+            content.append(each)
+        else:
+            content += [each["text"], BinaryContent.from_data_uri(data_url(each))]
+    return content
 
 
 def _described(
