@@ -23,7 +23,7 @@ from pydantic_ai.messages import (
 )
 
 from sayso.agents.models.files import file_bytes, with_newest_files
-from sayso.agents.models.replies import arguments_of
+from sayso.agents.models.replies import arguments_of, size_of
 from sayso.agents.outputs import ANSWER_TOOL
 from sayso.agents.tools.base import TOOL_NAME
 from sayso.core.base import JsonObject
@@ -32,7 +32,8 @@ from sayso.core.errors import Invalid
 from sayso.core.json.deltas import applied
 from sayso.core.json.exact import exact, fits_a_float, holds_number, replace_numbers, write_json
 from sayso.core.limits import MAX_CALLS_PER_TURN, check_shape
-from sayso.core.wording.text import well_formed
+from sayso.core.runs.compaction import Compaction
+from sayso.core.wording.text import union, well_formed
 from sayso.ledger.runs.turns import Feedback, Observation, TurnEntry
 
 _KEPT_RUNS = 256
@@ -57,13 +58,20 @@ class Conversation:
     """The run's epoch when these turns were read. See `Progress.epoch`."""
     saved: JsonObject | None = None
     """An adopted agent's state at the last turn. Each turn's reply holds how the state changed."""
+    compaction: Compaction | None = None
+    """The latest compaction. `messages` then lacks the turns that its summary covers."""
 
     def followed_up(self) -> "Conversation":
         return replace(self, turns=0, wrong_answers=0)
 
     def plus(self, entries: Sequence[TurnEntry]) -> "Conversation":
         messages, size, saved = list(self.messages), self.size, self.saved
+        compaction = self.compaction
         for entry in entries:
+            if entry.compaction:
+                compaction = entry.compaction
+                del messages[: max(len(messages) - 2 * compaction.turns, 0)]
+                size = sum(size_of(message.parts) for message in messages) + file_bytes(messages)
             new = entry.parsed or ModelMessagesTypeAdapter.validate_json(entry.messages)
             saved, new[-1].metadata = _changed(saved, new[-1].metadata)
             messages += new
@@ -73,13 +81,14 @@ class Conversation:
                 size -= (before - file_bytes(messages)) * 4 // 3
         return Conversation(
             tuple(messages),
-            (*self.secrets, *(secret for entry in entries for secret in entry.secrets)),
+            union(self.secrets, *(entry.secrets for entry in entries)),
             self.turns + len(entries),
             size,
             entries[-1].feedback if entries else self.feedback,
             self.wrong_answers + sum(e.feedback.is_fault for e in entries if e.feedback),
             self.epoch,
             saved,
+            compaction,
         )
 
     def prompt(self, observations: Sequence[Observation], texts: Sequence[str]) -> ModelRequest:

@@ -19,6 +19,20 @@ _PERMANENT = (exceptions.ModelQuotaExceededError, exceptions.ModelRequestRejecte
 _UNUSABLE = (exceptions.ModelEmptyResponseError, exceptions.ModelInvalidResponseError)
 _RETRYABLE_STATUSES = (408, 409, 425, 429)
 _OUTAGES = ("ConnectionError", "TimeoutError", "TransportError")
+# Pydantic AI does not know the words of llama.cpp, LM Studio or vLLM's later releases, and an
+# adopted agent's errors may not pass through it at all.
+_ABOUT_THE_WINDOW = re.compile(
+    r"exceed\w*[ _](the )?(available |model's |maximum )*context[ _](size|window|limit|length)"
+    r"|context length (of|is) only|maximum (context|model) length"
+    r"|context_length_exceeded|prompt is too long",
+    re.IGNORECASE,
+)
+_WINDOW = re.compile(
+    r"(?:n_ctx\W+|(?:context|model) (?:length|size|window) (?:(?:is|of) (?:only )?|\()"
+    r"|configured limit of |tokens allowed \(|\d(?: tokens)? > )(\d[\d,]{2,10})",
+    re.IGNORECASE,
+)
+_MAY_BE_FULL = "Either the conversation has filled the context window"
 _ABOUT_FILES = re.compile(r"\b(image|multi-?modal|pdf|file_data)", re.IGNORECASE)
 
 
@@ -57,6 +71,31 @@ class FilesRefused(ModelFailure):
 class ContextFull(ModelFailure):
     """The conversation does not fit the model's context window."""
 
+    window: int | None = None
+    """The size of the window in tokens, if the failure shows it."""
+    is_guess = False
+
+
+def as_context_full(error: ModelFailure) -> ContextFull | None:
+    """Return the failure as a `ContextFull` if a shorter prompt may mend it.
+
+    A server reports a reply that was cut at the window as it does one that was cut at its own limit
+    on replies. That limit is a round number, so the counts tell the two apart.
+    """
+    full = error if isinstance(error, ContextFull) else None
+    if (full and full.window) or not error.usage:
+        return full
+    is_at_limit = _is_round(error.usage.output_tokens) and not _is_round(error.usage.tokens)
+    if is_at_limit or not (full or _MAY_BE_FULL in str(error)):
+        return None
+    full = ContextFull(str(error))
+    full.window, full.usage = error.usage.tokens, error.usage
+    return full
+
+
+def _is_round(tokens: int) -> bool:
+    return tokens % 128 == 0 or tokens % 250 == 0
+
 
 def failure_of(error: Exception, key: object) -> ModelFailure:
     """Convert a provider's exception. `key` is the API key, to be masked if the error quotes it."""
@@ -67,6 +106,12 @@ def failure_of(error: Exception, key: object) -> ModelFailure:
         return UnusableReply(text)
     waits = [getattr(cause, "retry_after", None) for cause in causes]
     wait = min((w for w in waits if w is not None and 0 <= w < math.inf), default=None)
+    if overflows := [cause for cause in causes if _is_overflow(cause)]:
+        others = (cause for cause in causes if cause not in overflows)
+        full = ContextFull(text, any(map(_is_transient, others)), wait)
+        sizes = (_WINDOW.search(_said(cause)) for cause in overflows)
+        full.window = max((int(size[1].replace(",", "")) for size in sizes if size), default=None)
+        return full
     kind = FilesRefused if any(map(_is_about_files, causes)) else ModelFailure
     return kind(text, any(map(_is_transient, causes)), wait)
 
@@ -90,16 +135,24 @@ def _is_transient(error: Exception) -> bool:
 
 def _is_about_files(error: Exception) -> bool:
     status = getattr(error, "status_code", None)
-    if status == 413 or isinstance(error, exceptions.ModelContextWindowExceededError):
-        return True
     # Providers have no common status or code for a refused file. llama.cpp and Ollama answer 500.
-    said = str(getattr(error, "body", ""))[:20_000]
-    return status in (400, 415, 422, 500) and bool(_ABOUT_FILES.search(said))
+    is_refusal = status in (400, 415, 422, 500)
+    return status == 413 or (is_refusal and bool(_ABOUT_FILES.search(_said(error))))
+
+
+def _is_overflow(error: Exception) -> bool:
+    if isinstance(error, exceptions.ModelContextWindowExceededError):
+        return True
+    is_refusal = getattr(error, "status_code", None) in (400, 413, 422, 500)
+    return is_refusal and bool(_ABOUT_THE_WINDOW.search(_said(error)))
+
+
+def _said(error: Exception) -> str:
+    return str(getattr(error, "body", None) or error)[:20_000]
 
 
 def _message(error: Exception) -> str:
-    full = isinstance(error, exceptions.ModelContextWindowExceededError)
-    lead = f"{CONTEXT_FULL} " if full else ""
+    lead = f"{CONTEXT_FULL} " if _is_overflow(error) else ""
     if isinstance(error, exceptions.ModelHTTPError):
         said: Any = error.body
         for key in ("error", "message"):
@@ -116,4 +169,4 @@ def _message(error: Exception) -> str:
         if unset := re.match(r"Set the `(\w+_API_KEY)` environment variable", error.message):
             return f"The model has no key. Set {unset[1]} for the worker, or give `api_key`."
         return error.message
-    return f"{type(error).__name__}: {error}"
+    return f"{lead}{type(error).__name__}: {error}"

@@ -8,7 +8,7 @@ from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse
 from pydantic_ai.models import ModelRequestParameters
 
 from sayso.agents.models.adapters import COMPATIBLE, FROM_OLLAMA
-from sayso.agents.models.failures import ModelFailure
+from sayso.agents.models.failures import ContextFull
 from sayso.agents.models.http import Exchange
 from sayso.agents.models.replies import size_of, usage_of
 
@@ -16,6 +16,8 @@ _CHARS_PER_TOKEN = 4
 # Tokenizers split text at least this finely, so counting matches gives a lower bound on tokens.
 _PIECE = re.compile(r"[\u3040-\u9fff\uac00-\ud7af]{1,3}|[^\W\d_]{1,12}|\d{1,3}")
 _SMALLEST_WINDOW = 512
+_OLLAMAS_SMALLEST_WINDOW = 2048
+_TOKENS_PER_MESSAGE = 10
 _LLAMA_CPP_WINDOW_STEP = 256
 
 
@@ -49,8 +51,35 @@ def check_conversation_was_read(messages: Sequence[ModelMessage], reply: ModelRe
     if _is_at_a_window(reply) or FROM_OLLAMA in (reply.provider_details or {}):
         parts = (part for each in messages if isinstance(each, ModelRequest) for part in each.parts)
         texts = [text for part in parts if isinstance(text := getattr(part, "content", ""), str)]
-        if _is_too_few(reply.usage.input_tokens, texts):
-            raise _cut_short(reply)
+        if _is_too_few(reply.usage.input_tokens, texts) or _stopped_growing(messages, reply):
+            raise _cut_short(reply, _last_count(messages, reply))
+
+
+def _last_count(messages: Sequence[ModelMessage], reply: ModelResponse) -> int:
+    """Return the same model's count of the last turn's prompt, or 0 if there is none."""
+    last = messages[-2] if len(messages) > 1 else None
+    is_same = isinstance(last, ModelResponse) and last.model_name == reply.model_name
+    return last.usage.input_tokens if isinstance(last, ModelResponse) and is_same else 0
+
+
+def _stopped_growing(messages: Sequence[ModelMessage], reply: ModelResponse) -> bool:
+    """Tell whether the count grew by less than the new text, just where a window would end.
+
+    Ollama drops a conversation's oldest messages until the rest fits. The count alone would show
+    that only much later, and meanwhile the model would not know how the conversation began.
+    """
+    before, read = _last_count(messages, reply), reply.usage.input_tokens
+    if not (before and read > 0):
+        return False
+    is_spoken_to = any(part.part_kind == "user-prompt" for part in messages[-1].parts)
+    earlier = {part.part_kind for each in messages[-4:-3] for part in each.parts}
+    if is_spoken_to and {"thinking", "tool-call"} <= earlier:
+        return False  # Templates drop the thinking between calls once a person has spoken.
+    window = max(1 << (before - 1).bit_length(), _OLLAMAS_SMALLEST_WINDOW)
+    parts = [part for each in messages[-2:] for part in each.parts if part.part_kind != "thinking"]
+    texts = [text for part in parts if isinstance(text := getattr(part, "content", ""), str)]
+    most_added = size_of(parts) + _TOKENS_PER_MESSAGE * len(parts)
+    return read <= window < before + most_added and read < before + _fewest_tokens(texts)
 
 
 def _is_at_a_window(reply: ModelResponse) -> bool:
@@ -65,17 +94,21 @@ def _is_at_a_window(reply: ModelResponse) -> bool:
 
 def _is_too_few(tokens: int, texts: Sequence[str]) -> bool:
     """Tell whether `tokens` is too low for the server to have read all of `texts`."""
+    return tokens > 0 and _fewest_tokens(texts) > max(tokens, _SMALLEST_WINDOW)
+
+
+def _fewest_tokens(texts: Sequence[str]) -> float:
     pieces = sum(len(_PIECE.findall(text)) for text in texts)
-    fewest = 0.9 * min(pieces, sum(map(len, texts)) / _CHARS_PER_TOKEN)
-    return tokens > 0 and fewest > max(tokens, _SMALLEST_WINDOW)
+    return 0.9 * min(pieces, sum(map(len, texts)) / _CHARS_PER_TOKEN)
 
 
-def _cut_short(reply: ModelResponse) -> ModelFailure:
-    failure = ModelFailure(
+def _cut_short(reply: ModelResponse, read_before: int = 0) -> ContextFull:
+    failure = ContextFull(
         f"The server read only {reply.usage.input_tokens:,} tokens, and dropped the rest of the "
         "prompt. Give the model a larger context window."
     )
-    failure.usage = usage_of(reply)
+    failure.usage, failure.is_guess = usage_of(reply), True
+    failure.window = max(reply.usage.input_tokens, read_before, _OLLAMAS_SMALLEST_WINDOW)
     return failure
 
 
