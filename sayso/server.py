@@ -18,11 +18,13 @@ from sayso.api.routes import (
     conversations,
     events,
     external,
+    files,
     grants,
     operations,
     people,
     requests,
     runs,
+    streams,
 )
 from sayso.core.base import JsonObject
 from sayso.runtime.background import in_background
@@ -31,6 +33,7 @@ from sayso.runtime.runtime import Runtime
 from sayso.runtime.telemetry import tracing
 from sayso.runtime.temporal.search_attributes import indexing
 from sayso.web.pages import away, batch, conversation, edit, lists, overview, reference, sign_in
+from sayso.web.pages import files as files_page
 from sayso.web.pages import grants as grants_page
 from sayso.web.pages import request as request_page
 from sayso.web.pages import reveal as reveal_page
@@ -74,7 +77,9 @@ def create_app(runtime: Runtime) -> FastAPI:
         requests,
         external,
         runs,
+        streams,
         conversations,
+        files,
         events,
         grants,
         budgets,
@@ -91,6 +96,7 @@ def create_app(runtime: Runtime) -> FastAPI:
         batch,
         runs_page,
         conversation,
+        files_page,
         grants_page,
         away,
         overview,

@@ -7,6 +7,7 @@ from typing import Any, Literal, NotRequired
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 from typing_extensions import TypedDict
 
 from sayso.core.base import JsonObject
@@ -24,7 +25,8 @@ MEANINGS = {
     409: "The present state forbids this. `detail` says why, and `code` may name the cause. For a "
     "decision, `code` is `settled` (already settled, or past its deadline) or `stale` (the request "
     "has a newer revision).",
-    413: "The body is over 1 MiB, or one of its fields is over a limit of its own.",
+    413: "The body is over its limit, which is 1 MiB unless it holds files, or one of its fields "
+    "is over a limit of its own.",
     422: "The body or a parameter is invalid, or has a name that the route does not know.",
     500: "Sayso failed unexpectedly. The API's log has the cause.",
     503: "The ledger or Temporal cannot be used at present. A change may or may not have been "
@@ -127,6 +129,8 @@ def problem_for(error: Exception) -> Response:
         return problem(error.status, str(error), error.extra | ({"errors": named} if named else {}))
     if isinstance(error, HTTPException):
         return problem(error.status_code, str(error.detail), {}, error.headers)
+    if isinstance(error, ClientDisconnect):
+        return problem(400, "The body was cut short.", {})
     if isinstance(error, RequestValidationError):
         faults = [
             {"field": ".".join(map(str, fault["loc"][1:])) or "body", "message": _message(fault)}
@@ -149,7 +153,7 @@ def install(app: FastAPI) -> None:
     async def handle(request: Request, error: Exception) -> Response:
         return problem_for(error)
 
-    for kind in (SaysoError, HTTPException, RequestValidationError, Exception):
+    for kind in (SaysoError, HTTPException, RequestValidationError, ClientDisconnect, Exception):
         app.add_exception_handler(kind, handle)
 
 

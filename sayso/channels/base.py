@@ -7,6 +7,7 @@ from typing import ClassVar, Literal
 from pydantic import ConfigDict, field_validator
 
 from sayso.core.base import Input, JsonObject
+from sayso.core.people.end_users import END_USER
 from sayso.core.people.principals import Principal
 from sayso.core.requests.notices import NoticeKind
 from sayso.core.requests.state import Request
@@ -50,6 +51,12 @@ class Message:
 
     The voter is a person or, for a webhook with `can_decide`, the channel itself.
     """
+
+    @property
+    def waits_only_for_end_user(self) -> bool:
+        """Whether staff can do nothing about the request, so that a notice would be noise."""
+        unmet = self.request.unmet if self.request.pending else ()
+        return bool(unmet) and all(rule.approvers == (END_USER,) for rule in unmet)
 
 
 class Channel(Input):

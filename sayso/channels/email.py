@@ -98,6 +98,8 @@ class Email(Channel):
         The mail about an outcome goes to every approver but the one who settled the request. It is
         sent as the request settles, which is usually before the call ends.
         """
+        if message.waits_only_for_end_user:
+            return None
         people = [person for person in message.people if person.email]
         if message.kind == "settled":
             people = [person for person in people if person.name != message.request.settled_by]

@@ -101,6 +101,8 @@ class Slack(Channel):
             await self.call("chat.postMessage", channel=self.channel, text=wording.TEST)
             missing = ". Cards will have no buttons without `signing_secret` or `app_token`"
             return f"posted to {self.channel}" + ("" if self.interactive else missing)
+        if message.waits_only_for_end_user:
+            return None
         if message.kind == "settled":
             return f"updated the card in {self.channel}" if cards else None
         if not message.receipt:

@@ -63,6 +63,8 @@ def parts(request: Request) -> list[tuple[str, str]]:
         "Preview": request.preview,
         "Facts, which the agent did not supply": looked_up if request.facts else None,
         "The facts could not be looked up": request.facts_error,
+        "End user": request.end_user,
+        "Files, which the inbox shows": "\n".join(one_line(file.name) for file in request.files),
         "Context": context if request.context else None,
         "It works for": " > ".join(request.above),
         "Who decides": "\n".join(one_line(_terms(rule)) for rule in request.rules),

@@ -36,10 +36,14 @@ from sayso.ledger.requests.grants import Grants
 from sayso.ledger.requests.requests import Requests
 from sayso.ledger.requests.reveals import Reveals
 from sayso.ledger.runs.conversations import Conversations
+from sayso.ledger.runs.drafts import Drafts
+from sayso.ledger.runs.evidence import Evidence
 from sayso.ledger.runs.files import Files
+from sayso.ledger.runs.late_calls import LateCalls
 from sayso.ledger.runs.messages import Messages
 from sayso.ledger.runs.runs import Runs
 from sayso.ledger.runs.stopping import Stopping
+from sayso.ledger.runs.streams import Streams
 from sayso.ledger.runs.transcripts import Transcripts
 from sayso.ledger.runs.turns import Turns
 
@@ -59,6 +63,10 @@ class Ledger(Store):
         self.turns = Turns(db)
         self.messages = Messages(db)
         self.files = Files(db)
+        self.drafts = Drafts(db)
+        self.streams = Streams(db)
+        self.late_calls = LateCalls(db)
+        self.evidence = Evidence(db)
         self.transcripts = Transcripts(db)
         self.calls = Calls(db)
         self.steps = Steps(db)

@@ -130,8 +130,10 @@ class _Sending:
         if run and new.context and not same_json(new.context, await ledger.runs.context(run.id)):
             raise Invalid("context: a conversation keeps the context of its first message.")
         if new.files:
-            purpose = f"{self._first_id} {self._id}"
-            await ledger.files.reserve(new.files, self._caller, self._sender.end_user, purpose)
+            purpose, joins = f"{self._first_id} {self._id}", run.id if run else None
+            await ledger.files.reserve(
+                new.files, self._caller, self._sender.end_user, purpose, joins
+            )
 
     async def _start(self, run_id: str, continues: str | None) -> tuple[Message, bool]:
         new = self._new

@@ -69,7 +69,9 @@ async def start_run(
     if earlier is None:
         await _check_agent(runtime, caller, agent)
         if new.files and not message:  # A message reserves its files before it knows its run.
-            await runtime.ledger.files.reserve(new.files, caller, sender.end_user, id)
+            await runtime.ledger.files.reserve(
+                new.files, caller, sender.end_user, id, new.continues
+            )
         await values.put(id, new.input, *filter(None, [context, extras]))
         # Start the workflow before creating the run's row. After a failure in between, a row with
         # no workflow would appear to be running for ever.
@@ -198,7 +200,8 @@ async def tell(
     starter(runtime, caller, agent, None)  # The caller may have lost the right to use this agent.
     message_id = new.id or f"msg_{uuid.uuid4().hex[:20]}"
     if new.files:
-        await runtime.ledger.files.reserve(new.files, caller, run.end_user, f"{id} {message_id}")
+        purpose = f"{id} {message_id}"
+        await runtime.ledger.files.reserve(new.files, caller, run.end_user, purpose, id)
     return await runtime.ledger.messages.add(id, message_id, caller.name, new.text, new.files)
 
 

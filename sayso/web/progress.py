@@ -5,9 +5,11 @@ from datetime import datetime, timedelta
 
 from sayso.config import Config
 from sayso.core.calls.verdicts import Escalation
+from sayso.core.people.end_users import END_USER, plainly
 from sayso.core.people.principals import Principal
 from sayso.core.people.roster import Roster
 from sayso.core.requests import handovers, machine, reassigning, seats
+from sayso.core.requests.readers import awaits_end_user
 from sayso.core.requests.state import Reassigned, Request, RuleState
 from sayso.core.wording.text import listed
 
@@ -45,10 +47,13 @@ def progress(request: Request, config: Config, roster: Roster, now: datetime) ->
         paths = [
             step for name in (*rule.reassigned, *empty) for step in handovers.path(handed, name)
         ]
+        names = [_named(rule, voter, starters) for voter in free]
+        if END_USER in (rule.approvers or ()) and awaits_end_user(request):
+            names.insert(0, plainly(END_USER))
         return Progress(
             rule,
             written.when if written and written.fingerprint == rule.fingerprint else None,
-            list(dict.fromkeys(_named(rule, voter, starters) for voter in free)),
+            list(dict.fromkeys(names)),
             next((step for step in steps if step[0] < request.expires_at), None),
             [each for each in request.reassignments if rule.name in each.rules or each in paths],
             empty,

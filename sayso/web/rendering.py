@@ -11,9 +11,10 @@ from markupsafe import escape
 
 from sayso.core.calls import budgets
 from sayso.core.masking.masks import MASK
+from sayso.core.people.end_users import plainly
 from sayso.core.wording import differences, layouts, statements
 from sayso.core.wording.durations import format_duration
-from sayso.core.wording.text import listed, visible_json
+from sayso.core.wording.text import call_summary, file_size, listed, visible_json
 from sayso.web import formatting, markdown
 
 STATIC = Path(__file__).with_name("static")
@@ -57,6 +58,9 @@ _templates.filters.update(
     exact=escape,  # For a form's field, which must post back exactly the text that it was given.
     figure=budgets.figure,
     gist=formatting.gist,
+    plainly=plainly,
+    size=file_size,
+    call_summary=call_summary,
     period=budgets.period,
     by_line=differences.by_line,
     differences=differences.of_revision,

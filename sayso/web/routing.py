@@ -29,7 +29,7 @@ from sayso.web.sent_forms import SentForm
 log = logging.getLogger(__name__)
 
 _TYPED = re.compile(
-    r"answer|reason|comment|note|input|when|json|f-.*(?<!-keep)(?<!-rows)(?<!-secret)"
+    r"answer|reason|comment|note|private|input|when|json|f-.*(?<!-keep)(?<!-rows)(?<!-secret)"
 )
 
 MOST_COUNTED = 999

@@ -90,8 +90,20 @@ class LedgerApi(Deployment):
         (request,) = (await self.ledger.requests.list(run_id=run_id, status="pending")).items
         return await self.request({"id": request.id})
 
-    async def start(self, input="Go.", by="ana", agent=None, on_behalf_of=None, id=None):
-        """Take a new run's turns until it has a call to make or has ended. Returns the run's id."""
+    async def start(
+        self,
+        input="Go.",
+        by="ana",
+        agent=None,
+        on_behalf_of=None,
+        id=None,
+        continues=None,
+        **opening,
+    ):
+        """Take a new run's turns until it has a call to make or has ended. Returns the run's id.
+
+        `opening` may have its `end_user` and the ids of its `files`.
+        """
         runtime, id = self.runtime, id or f"run_{uuid.uuid4().hex[:20]}"
         agent, caller = agent or self.agents[0].name, runtime.roster.principal(by)
         start = RunInput(
@@ -100,6 +112,8 @@ class LedgerApi(Deployment):
             started_by=starter(runtime, caller, agent, on_behalf_of),
             opened_by=by,
             ledger=self.ledger.id,
+            continues=continues,
+            opening_ref=(await self.ledger.values.put(id, opening))[0] if opening else None,
         )
         turns = Turns(runtime, self._served, Tools(runtime, self._served, _SLOTS), _SLOTS)
         position = Position(run_id=id, agent=agent)

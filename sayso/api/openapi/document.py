@@ -12,6 +12,7 @@ from sayso.api.callbacks.webhook import Callback
 from sayso.api.openapi import bodies, docstrings, webhooks
 from sayso.api.problems import Problem, ProblemField
 from sayso.api.replies import EventData, ReplyBody
+from sayso.api.routes.streams import EVENTS
 from sayso.core.base import JsonObject
 
 _ABOUT = (
@@ -19,7 +20,7 @@ _ABOUT = (
     "empty, unless its description says otherwise. Later releases may add fields to replies, and "
     "values to their enums."
 )
-_UNSEEN: tuple[type, ...] = (Callback, EventData, Problem, ProblemField)
+_UNSEEN: tuple[type, ...] = (Callback, EventData, Problem, ProblemField, *EVENTS.values())
 """The types that no route's signature mentions."""
 
 
@@ -41,8 +42,9 @@ def document_of(app: FastAPI) -> JsonObject:
     schemas["Event"]["properties"]["data"]["properties"] = schemas.pop("EventData")["properties"]
     for methods in document["paths"].values():
         for operation in methods.values():
-            if body := operation.get("requestBody"):
-                name = body["content"]["application/json"]["schema"]["$ref"].rpartition("/")[2]
+            body = operation.get("requestBody", {})
+            if as_json := body.get("content", {}).get("application/json"):
+                name = as_json["schema"]["$ref"].rpartition("/")[2]
                 # No body counts as `{}`.
                 body["required"] = not schemas[name].keys().isdisjoint({"required", "allOf"})
     document["components"]["schemas"] = dict(sorted((schemas | webhooks.schemas(schemas)).items()))

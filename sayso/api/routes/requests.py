@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import Query, Response
 
 from sayso.api.problems import with_headers
-from sayso.api.replies import Page, Request, Revelation
+from sayso.api.replies import Message, Page, Request, Revelation
 from sayso.api.routing import Caller, CallerOrEndUser, Cursor, Limit, Wait, v1_router
 from sayso.core.people.principals import Principal
 from sayso.core.requests.decisions import Approval, Body, Reassignment, Rejection, Reply
@@ -15,6 +15,7 @@ from sayso.runtime.http.depends import RuntimeDep
 from sayso.runtime.runtime import Runtime
 from sayso.services import request_reads, reveals
 from sayso.services.decisions import decide
+from sayso.services.evidence import conversation_before
 
 router = v1_router("requests")
 
@@ -71,6 +72,20 @@ async def get_request(
     """
     request = await request_reads.get_request(runtime, caller, id, wait)
     return Request.of(await request_reads.await_call(runtime, request, wait_call, caller))
+
+
+@router.get("/requests/{id}/conversation", response_model=Page[Message])
+async def request_conversation(
+    runtime: RuntimeDep, caller: Caller, id: str, limit: Limit = 50, cursor: Cursor = None
+) -> Response:
+    """Read the conversation that led to a request, masked and newest first, with earlier runs.
+
+    A reviewer gets people's messages and the agent's words, but not other teams' calls or their
+    results, so a page may be short. A sub-agent's conversation leads on into the run that it works
+    for only if the caller may open that run. An external request has no conversation.
+    """
+    request = await request_reads.find_request(runtime, caller, id)
+    return Page[Message].of(await conversation_before(runtime, caller, request, limit, cursor))
 
 
 @router.post("/requests/{id}/approve", **_MAY_BE_QUEUED)

@@ -25,6 +25,12 @@ def is_reserved(name: str) -> bool:
     return name == END_USER or name.startswith(_PREFIX)
 
 
+def check_id(end_user: str, field: str = "end_user") -> None:
+    if not (isinstance(end_user, str) and re.fullmatch(_ID, end_user)):
+        fault = "an end user's id is 1 to 200 visible ASCII characters, with no space"
+        raise Invalid.of(Fault("pattern", field, fault))
+
+
 def acting_for(caller: Principal, end_user: str | None, field: str = "end_user") -> Principal:
     """Return the end user whom a service vouches for, or the caller if there is none."""
     if end_user is None or end_user == caller.end_user:
@@ -36,9 +42,7 @@ def acting_for(caller: Principal, end_user: str | None, field: str = "end_user")
             f"{field}: only a service with `end_users: true` in the config may act for an end "
             f"user, and {caller.name} is not one."
         )
-    if not re.fullmatch(_ID, end_user):
-        fault = "an end user's id is 1 to 200 visible ASCII characters, with no space"
-        raise Invalid.of(Fault("pattern", field, fault))
+    check_id(end_user, field)
     return Principal(
         name=name_of(end_user),
         role="end_user",
@@ -47,3 +51,10 @@ def acting_for(caller: Principal, end_user: str | None, field: str = "end_user")
         agents=caller.agents,
         since=caller.since,
     )
+
+
+def plainly(name: str) -> str:
+    """Write an approver or a voter for people to read, as in "the end user" or "end user c42"."""
+    if name.startswith(_PREFIX):
+        return f"end user {name.removeprefix(_PREFIX)}"
+    return "the end user" if name == END_USER else name

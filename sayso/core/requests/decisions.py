@@ -11,7 +11,7 @@ from sayso.core.errors import Invalid
 from sayso.core.ids import Id, digest, keyed
 from sayso.core.limits import MAX_DEPTH, MAX_NOTE_CHARS, MAX_OBSERVATION_CHARS, check_shape
 from sayso.core.masking.masks import Masked
-from sayso.core.people.end_users import EndUserId
+from sayso.core.people.end_users import EndUserId, plainly
 from sayso.core.people.principals import PersonName, Principal
 from sayso.core.wording.durations import Duration
 from sayso.core.wording.text import as_text, listed, shorten, well_formed
@@ -158,7 +158,8 @@ class Decision(Record):
     @property
     def credit(self) -> str:
         """Name who made it, as in "ben (for ana)"."""
-        return f"{self.by} (for {listed(self.stands_for, 'and')})" if self.stands_for else self.by
+        others = f" (for {listed(self.stands_for, 'and')})" if self.stands_for else ""
+        return plainly(self.by) + others
 
 
 class Refusal(Record):

@@ -7,6 +7,7 @@ are reworded as they are shown, so the events of earlier releases read the same 
 import re
 
 from sayso.core.base import JsonObject
+from sayso.core.people.end_users import END_USER, plainly
 from sayso.core.wording.text import SUMMARY_CHARS, shorten
 from sayso.core.wording.values import arguments_in_words, in_words, title_of
 
@@ -17,6 +18,9 @@ _QUOTES_A_CALL = (
 )
 _CALL = re.compile(r"(?:: | about | the call to )(?P<tool>[^\s(]+)\((?=\)|[^\s=]+=)")
 _ARGUMENTS = re.compile(r'(?:"(?:[^"\\]|\\.)*+"|[^")])*+(?=\))')
+# Where Sayso's own words end, and those of a person, a model or a tool begin.
+_QUOTE = re.compile(r"(: | about | \()")
+_END_USER = re.compile(rf"(?<!\S){END_USER}(:\S+|(?=[ ,]|$))")
 _DECISIONS = {
     "approve": "An approval",
     "reject": "A rejection",
@@ -29,7 +33,15 @@ _FIELD = re.compile(r"(?:\A|(?<=; ))([a-z_][\w.]*): (.)")
 
 
 def event_in_words(kind: str, summary: str, data: JsonObject) -> str:
-    """Return an event's summary with no JSON in it."""
+    """Return an event's summary with no JSON in it, and with end users named in plain words."""
+    words = _without_json(kind, summary, data)
+    if kind == "model.said" or END_USER not in words:
+        return words
+    own, *quoted = _QUOTE.split(words, maxsplit=1)
+    return _END_USER.sub(lambda name: plainly(name[0]), own) + "".join(quoted)
+
+
+def _without_json(kind: str, summary: str, data: JsonObject) -> str:
     lead, _, rest = summary.partition(": ")
     if (
         kind == "decision.refused"

@@ -67,9 +67,13 @@ def name_to_save(name: str, media_type: str) -> str:
     return name if _ending(name) in endings else name + endings[0]
 
 
+def too_large(name: str) -> TooLarge:
+    return TooLarge(f"{name} is too large: a file may have up to {MAX_FILE_BYTES:,} bytes.")
+
+
 def check_size(name: str, size: int) -> None:
     if size > MAX_FILE_BYTES:
-        raise TooLarge(f"{name} is too large: a file may have up to {MAX_FILE_BYTES:,} bytes.")
+        raise too_large(name)
 
 
 def checked(name: str, media_type: str | None, data: bytes) -> tuple[str, bytes]:

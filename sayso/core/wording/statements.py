@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from sayso.core.errors import Invalid, SaysoError, Unavailable
+from sayso.core.people.end_users import plainly
 from sayso.core.requests.decisions import Decision
 from sayso.core.requests.grants import Grant, given
 from sayso.core.requests.state import Reassigned, Request, RequestState, RuleState
@@ -36,6 +37,7 @@ _LABELS = {
     **dict.fromkeys(("to", "from", "value", "answer"), ""),
     "comment": "Comment",
     "reason": "Reason",
+    "note": "Private note",
     "grant.for": "How long",
     "grant.uses": "At most this many times",
     "grant.when": "Only when",
@@ -241,7 +243,7 @@ def asked(rule: RuleState) -> list[str]:
     kept = [name for name in rule.approvers or () if name not in rule.reassigned]
     unfilled = (pair for pair in rule.reassigned.items() if pair[0] not in rule.stood_for)
     handed = [f"{holder} (for {owner})" for owner, holder in unfilled]
-    return [*kept, *handed] or list(rule.approvers or ())
+    return [*map(plainly, kept), *handed] or list(rule.approvers or ())
 
 
 def rule_needs(rule: RuleState) -> str:
@@ -259,3 +261,10 @@ def rule_briefly(rule: RuleState) -> str:
     """
     who = listed(asked(rule) or ["anyone"])
     return f"{len(rule.votes)} of {rule.quorum} from {who}" if rule.quorum > 1 else f"for {who}"
+
+
+def who_reads_a_reason(request: RequestState) -> str:
+    """Warn that a rejection's reason, or an answer, is not private."""
+    if request.end_user:
+        return "The agent reads this, and may repeat it to the customer."
+    return "The agent reads this, and may try another way."

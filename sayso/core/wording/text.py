@@ -61,6 +61,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def file_size(size: int) -> str:
+    if size < 1000:
+        return counted(size, "byte")
+    return f"{size / 1e3:.0f} kB" if size < 999_500 else f"{size / 1e6:.1f} MB"
+
+
 def with_reason(outcome: str, reason: str | None) -> str:
     """Join an outcome and its reason, as in "failed: no key".
 

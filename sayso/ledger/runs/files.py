@@ -75,7 +75,7 @@ def content(tx: Tx, id: str) -> bytes:
     return base64.b64decode(body)
 
 
-def check_room(tx: Tx, run_id: str, more: int) -> None:
+def _check_room(tx: Tx, run_id: str, more: int) -> None:
     """Refuse to add `more` files to a run's conversation if it would then have too many."""
     has = len(tx.execute(sa.select(runs.c.files).where(runs.c.id == run_id)).scalar() or ())
     if more and has + more > MAX_CONVERSATION_FILES:
@@ -110,20 +110,20 @@ def _may_read(tx: Tx, row: Any, viewer: Principal) -> bool:
     is_theirs = sees_run(viewer) if viewer.end_user else owns_run(viewer)
     if tx.first(sa.select(runs.c.id).where(runs.c.id == row.run_id, is_theirs)):
         return True
-    if viewer.end_user:
-        return False
+    return not viewer.end_user and row.id in _under_review(tx, row.run_id, viewer)
+
+
+def _under_review(tx: Tx, run_id: str, viewer: Principal) -> set[str]:
+    """Return the ids of the files of those requests of a conversation that the viewer sees."""
     first = sa.func.coalesce(runs.c.first_id, runs.c.id)
-    first_id = tx.execute(sa.select(first).where(runs.c.id == row.run_id)).scalar()
-    chain = sa.select(runs.c.id).where((runs.c.id == first_id) | (runs.c.first_id == first_id))
+    above = sa.select(lineage.c.ancestor_id).where(lineage.c.run_id == run_id)
+    tops = sa.select(first).where((runs.c.id == run_id) | runs.c.id.in_(above))
+    firsts = tx.execute(tops).scalars().all()
+    chain = sa.select(runs.c.id).where(runs.c.id.in_(firsts) | runs.c.first_id.in_(firsts))
     below = sa.select(lineage.c.run_id).where(lineage.c.ancestor_id.in_(chain))
-    seen = (
-        sa.select(requests.c.shown)
-        .where(requests.c.run_id.in_(sa.union_all(chain, below)), sees_request(viewer))
-        .order_by(requests.c.created_at.desc())
-    )
-    with tx.execute(seen) as found:
-        listed = (file for shown in found.scalars() for file in json.loads(shown).get("files", ()))
-        return any(file["id"] == row.id for file in listed)
+    ours = requests.c.run_id.in_(sa.union_all(chain, below))
+    seen = tx.execute(sa.select(requests.c.shown).where(ours, sees_request(viewer))).scalars()
+    return {file["id"] for shown in seen for file in json.loads(shown).get("files", ())}
 
 
 class Files(Store):
@@ -145,11 +145,18 @@ class Files(Store):
 
     @writes
     def reserve(
-        self, tx: Tx, ids: Sequence[str], caller: Principal, end_user: str | None, purpose: str
+        self,
+        tx: Tx,
+        ids: Sequence[str],
+        caller: Principal,
+        end_user: str | None,
+        purpose: str,
+        joins: str | None = None,
     ) -> None:
         """Set a caller's own files aside for one run or message. Repeating that is safe.
 
         A service may attach what it uploaded for an end user only to that end user's messages.
+        `joins` is the last run of the conversation that the files are for, if that has begun.
         """
         query = _ABOUT.where(files.c.id.in_(ids)).order_by(files.c.id).with_for_update()
         found = {row.id: row for row in tx.execute(query)}
@@ -164,6 +171,8 @@ class Files(Store):
             if row.reserved_for not in (None, purpose):
                 raise Conflict(f"The file {id} is attached already. Upload it again.", code="used")
             tx.update(files, id, reserved_for=purpose)
+        if joins:
+            _check_room(tx, joins, sum(row.run_id is None for row in found.values()))
 
     @reads
     def read(self, tx: Tx, id: str, viewer: Principal) -> tuple[Attachment, bytes] | None:
@@ -171,6 +180,10 @@ class Files(Store):
         if row is None or not _may_read(tx, row, viewer):
             return None
         return Attachment.model_validate_json(row.about), content(tx, id)
+
+    @reads
+    def under_review(self, tx: Tx, run_id: str, viewer: Principal) -> set[str]:
+        return _under_review(tx, run_id, viewer)
 
     @writes
     def drop_unattached(self, tx: Tx, now: datetime, reserved_age: timedelta) -> int:

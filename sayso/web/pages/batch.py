@@ -63,7 +63,7 @@ async def decide(ctx: PageDep) -> Response:
     if not ids:
         to = Place.of(ctx).link("/review", id=ctx.query.getlist("id"))
         return await ctx.send_back(Invalid("Nothing was ticked."), to)
-    note = {field: ctx.typed("note").strip() or None}
+    note = {field: ctx.typed("note").strip() or None, "note": ctx.typed("private").strip() or None}
     seen = {id: decisions.revision_in(ctx, f"revision {id}") for id in ids}
     sent = decisions.decision_id(ctx, action, note)
     # The ledger keeps no receipt for a refused decision, so the ids of the requests that failed are

@@ -96,6 +96,7 @@ async def show(ctx: PageDep, id: str) -> Response:
             (link, run if run.id in steps else _in_brief(run), steps.get(run.id))
             for link, run in zip(links[start:stop], runs, strict=True)
         ],
+        readable=await _readable_files(ctx, runs),
         start=start,
         stop=stop,
         last=last,
@@ -121,6 +122,15 @@ async def _steps(ctx: PageContext, run: Run, before: str | None) -> Steps:
     return Steps(events, sub_runs.items[::-1], list(pending))
 
 
+async def _readable_files(ctx: PageContext, runs: list[Run]) -> set[str]:
+    """Return the ids of the files that the viewer may open. A reviewer may not open later ones."""
+    last = runs[-1]
+    ids = {file.id for run in runs for file in run.files}
+    if not ids or may_manage(last, ctx.person):
+        return ids
+    return await ctx.runtime.ledger.files.under_review(last.id, ctx.person)
+
+
 def _in_brief(run: Run) -> Run:
     """Cut the texts of a run that is shown without its steps, to bound the size of the page."""
     if run.output and len(run.output) > LISTED_CHARS:
@@ -133,7 +143,7 @@ def _composer(ctx: PageContext, run: Run) -> str:
     if not may_manage(run, ctx.person):
         return ""
     if run.ended:
-        return "" if run.parent_id or run.erased_at else "continue"
+        return "" if run.parent_id or run.erased_at or run.end_user else "continue"
     return "" if run.cancel_requested_by else "tell"
 
 

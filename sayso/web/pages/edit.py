@@ -37,15 +37,19 @@ async def proceed(ctx: PageDep, id: str) -> Response:
         try:
             # Approve with exactly the JSON whose difference the page showed.
             edit = {"arguments": object_in(ctx.typed("arguments"))}
-            comment = ctx.typed("comment").strip() or None
-            return await decisions.send_one(ctx, request, "approve", comment=comment, **edit)
+            comment, note = (ctx.typed(name).strip() or None for name in ("comment", "private"))
+            return await decisions.send_one(
+                ctx, request, "approve", comment=comment, note=note, **edit
+            )
         except SaysoError as error:
             request, refusal = await ctx.request(id), error
     if (can := ctx.can(request)).edit:
         return await decisions.send_back(ctx, request, refusal, "/edit")
     refusal = refusal or (Conflict(can.why_not) if request.pending else out_of_date(request))
     draft = await _posted(ctx, request, decisions.revision_in(ctx))
-    unsent = QueryParams(unsent=draft.unsent(), comment=ctx.typed("comment"))
+    unsent = QueryParams(
+        unsent=draft.unsent(), comment=ctx.typed("comment"), private=ctx.typed("private")
+    )
     return await decisions.send_back(ctx.with_form(unsent), request, refusal)
 
 

@@ -13,10 +13,12 @@ from sayso.core.base import JsonObject
 from sayso.core.errors import Fault, Invalid, SaysoError
 from sayso.core.requests.decisions import Action
 from sayso.core.requests.state import Request
-from sayso.core.runs.run import ToolInfo
+from sayso.core.runs.run import Page, ToolInfo
+from sayso.core.runs.transcript import Message
 from sayso.core.wording import statements
 from sayso.core.wording.statements import Statement
 from sayso.policy import bounds
+from sayso.services.evidence import conversation_before
 from sayso.services.refusals import out_of_date
 from sayso.web import decisions
 from sayso.web.forms import Draft, page_of
@@ -28,6 +30,7 @@ router = page_router()
 
 _STEPS = 12
 _BOUNDS = 8
+_LATEST_MESSAGES, _MESSAGES = 12, 100
 
 
 @router.post("/requests/{id}")
@@ -37,6 +40,8 @@ async def decide(ctx: PageDep, id: str) -> Response:
         return await decisions.send_back(ctx, request, None)
     try:
         action, body = _decision(ctx, request)
+        if action != "reassign":
+            body["note"] = ctx.typed("private").strip() or None
         return await decisions.send_one(ctx, request, action, **body)
     except SaysoError as error:
         request = await ctx.request(id)
@@ -88,6 +93,7 @@ async def show(ctx: PageDep, id: str) -> Response:
         draft=draft,
         draft_page=page_of(ctx, request.revision),
         tool=tool_of(ctx, request),
+        said=await _latest_messages(ctx, request),
         steps=[step for step in steps if step.data.get("text", "") != request.last_words],
         history=await ledger.visible_events.for_viewer(
             ctx.person, await ledger.inbox.history(request)
@@ -97,6 +103,21 @@ async def show(ctx: PageDep, id: str) -> Response:
         place=place,
         around=await place.neighbours(ctx),
     )
+
+
+@router.get("/requests/{id}/conversation")
+async def show_conversation(ctx: PageDep, id: str) -> Response:
+    request, before = await ctx.request(id), ctx.query.get("before")
+    said = await conversation_before(ctx.runtime, ctx.person, request, _MESSAGES, before)
+    return await ctx.render("evidence.html", request=request, said=said, place=Place.of(ctx))
+
+
+async def _latest_messages(ctx: PageContext, request: Request) -> Page[Message] | None:
+    """Read the end of the conversation, unless the task and the steps already say all of it."""
+    if "seen" in ctx.query:  # A live update never replaces the conversation.
+        return None
+    said = await conversation_before(ctx.runtime, ctx.person, request, _LATEST_MESSAGES)
+    return said if said.next_cursor or sum(each.role == "user" for each in said) > 1 else None
 
 
 def _draft(

@@ -59,7 +59,7 @@
         else if (field.type === "radio") field.checked = kept === field.value;
         else field.value = kept;
         field.dispatchEvent(new Event("restored", { bubbles: true }));
-        field.closest("details")?.setAttribute("open", "");
+        for (let box = field; (box = box.parentElement.closest("details")); ) box.open = true;
         restored.push(field);
       }
     }

@@ -26,7 +26,10 @@
 
   // The button is not disabled, since that would drop its value. Sending twice is harmless.
   document.addEventListener("submit", ({ target, submitter }) => {
-    if (target.matches("#allow")) target.elements.comment.value = comment();
+    if (target.matches("#allow")) {
+      target.elements.comment.value = comment();
+      target.elements.private.value = document.getElementById("private-approve")?.value ?? "";
+    }
     if (target.method === "post") submitter?.setAttribute("aria-busy", "true");
   });
 
@@ -38,9 +41,9 @@
   });
 
   document.addEventListener("click", ({ target }) => {
-    const details = target.closest(".others summary")?.parentElement;
+    const details = target.closest(".others summary, .private > summary")?.parentElement;
     if (!details || details.open) return;
-    const field = details.querySelector("[data-key]") ?? details.querySelector(".field [id]");
+    const field = details.querySelector("[data-key]") ?? details.querySelector(".field [id], [name=private]");
     setTimeout(() => field.focus());
   });
 

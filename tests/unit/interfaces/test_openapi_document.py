@@ -108,7 +108,8 @@ def test_the_document_allows_no_answer_that_fits_no_question(name):
 def test_a_body_is_optional_only_where_an_empty_one_will_do():
     bodies = [o.get("requestBody") for ms in document()["paths"].values() for o in ms.values()]
     for body in filter(None, bodies):
-        assert body["required"] == bool(faults({}, body["content"]["application/json"]["schema"]))
+        (media,) = body["content"].values()
+        assert body["required"] == bool(faults({}, media["schema"]))
 
 
 def test_the_document_is_valid_openapi():
