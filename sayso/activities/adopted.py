@@ -26,7 +26,8 @@ from sayso.agents.adopted.agent import AdoptedAgent
 from sayso.agents.adopted.messages import message_of
 from sayso.agents.adopted.session import Session, Stop
 from sayso.agents.adopted.tools import StoppedTool
-from sayso.agents.models.failures import ModelFailure
+from sayso.agents.models.failures import FilesRefused, ModelFailure
+from sayso.agents.models.files import without_files
 from sayso.agents.models.usage import with_usage
 from sayso.agents.models.words import Words
 from sayso.agents.outputs import ANSWER_TOOL
@@ -73,16 +74,29 @@ class AdoptedTurn(TurnReader):
                 "no state to go on from. Deploy the earlier agent, or start a new conversation.",
                 retryable=bool(run.step),
             )
-        if not (held.session and held.next_step == run.step):
+        late = [call.observation for call in run.late if call.news]
+        if late or not (held.session and held.next_step == run.step):
             await held.close()
             ctx = tool_context(runtime.ledger, served, position.run_id, run)
-            held.session = Session(agent.adoption, ctx, past.saved, changes_in(last.ended))
+            held.session = Session(
+                agent.adoption, ctx, past.saved, changes_in([*last.ended, *late])
+            )
         held.next_step, keys = None, past.saved["calls"] if past.saved else ()
         texts = [str(part.content) for part in prompt.parts if isinstance(part, ToolReturnPart)]
         unread = [message_of(part) for part in prompt.parts if isinstance(part, UserPromptPart)]
         results = last.results or [None] * len(keys)  # A turn with too many calls stores none.
         answers = dict(zip(keys, map(_answer, texts, results), strict=True))
-        stop = await held.session.advance(answers, unread, words)
+        try:
+            stop = await held.session.advance(answers, unread, words)
+        except FilesRefused as refusal:
+            [bare] = without_files([prompt])
+            if bare is prompt:
+                raise
+            if refusal.usage:
+                await runtime.ledger.runs.charge(position.run_id, refusal.usage)
+            # Otherwise each follow-up would send the same files, and fail too.
+            assert isinstance(bare, ModelRequest)
+            return await cls.take(runtime, position, run, served, about, past, last, bare, words)
         tools: dict[str, BaseTool] = {
             f"call_{len(past.messages)}_{place}": StoppedTool(held.session, call)
             for place, call in enumerate(stop.calls)

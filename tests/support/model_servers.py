@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 from sayso.agents.models.asking import ask_model
+from sayso.agents.models.streaming import streams
 from sayso.agents.scripted import Seen
 from sayso.core.json.exact import write_json
 from tests.support.model_wire import APIS, Conversation, Refused, server_sent
@@ -90,6 +91,7 @@ class Loopback:
         self._closing.set()
         self._server.shutdown()
         self._server.server_close()
+        streams._faults.clear()  # The next server may get this port.
 
     @property
     def environment(self):
@@ -132,6 +134,8 @@ class ModelServer(Loopback):
         """Picks an event after which a stream ends cleanly."""
         self.pace = 0
         """Seconds between the events of a stream, each of which holds about one word."""
+        self.change_events = lambda events: events
+        """Rewrites the list of a stream's events, as a sloppy server would have sent them."""
         self.before_event = lambda event: None
         """Called before each event of a stream is sent. It may block, to hold the stream there."""
         self._faults, self._refused = [], None
@@ -177,7 +181,7 @@ class ModelServer(Loopback):
         return Reply(200, self._stream(api.events(reply)), {"content-type": "text/event-stream"})
 
     def _stream(self, events):
-        for event in events:
+        for event in self.change_events(list(events)):
             is_json = isinstance(event, dict)
             if is_json:
                 self.before_event(event)

@@ -84,7 +84,9 @@ def opaque_for(step):
 def text_of(content):
     if isinstance(content, str):
         return content
-    return "".join("<image>" if "image" in b["type"] else b["text"] for b in content or [])
+    return "".join(
+        "<image>" if "image" in b["type"] else b.get("text", "<file>") for b in content or []
+    )
 
 
 def pieces(text):
@@ -261,7 +263,7 @@ class Chat(OpenAI):
         texts = [key for key in ("reasoning", "reasoning_content", "content") if message.get(key)]
         yield {key: message[key] for key in message.keys() - {*texts, "tool_calls"}}
         yield from ({key: piece} for key in texts for piece in pieces(message[key]))
-        for call in message.get("tool_calls", ()):
+        for call in message.get("tool_calls") or ():
             text = call["function"]["arguments"]
             if not isinstance(text, str):
                 yield {"tool_calls": [call]}

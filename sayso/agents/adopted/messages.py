@@ -1,8 +1,17 @@
 """What people say and attach to an adopted agent, in a form that a saved state can hold."""
 
-from typing import TypedDict
+import json
+import re
+from typing import Any, TypedDict
 
 from pydantic_ai.messages import BinaryContent, UserPromptPart
+
+from sayso.agents.models.files import is_attached
+from sayso.core.base import JsonObject
+from sayso.core.ids import digest
+
+_LONG_DATA_URL = re.compile(r'"data:[\w/+.-]+;base64,[\w+/=]{1000,}"')
+_REFERENCE = re.compile(r'"sayso-file:(\w+)"')
 
 
 class File(TypedDict):
@@ -32,4 +41,26 @@ def is_image(file: File) -> bool:
 
 
 def is_attachment(message: Message) -> bool:
-    return not isinstance(message, str) or message.startswith("[Attached file ")
+    return not isinstance(message, str) or is_attached(UserPromptPart(message))
+
+
+def with_files_apart(state: JsonObject) -> JsonObject:
+    """Copy a state as JSON, with each file under the key `files`, and a reference in its place.
+
+    The ledger stores how a state changed, so a file that moves within it would be stored again.
+    """
+    files = {}
+
+    def set_apart(url: re.Match[str]) -> str:
+        files[name := digest(url[0])] = url[0]
+        return f'"sayso-file:{name}"'
+
+    copied: JsonObject = json.loads(_LONG_DATA_URL.sub(set_apart, json.dumps(state)))
+    return copied | {"files": files} if files else copied
+
+
+def with_files_in_place(state: JsonObject) -> Any:
+    if not (files := state.get("files")):
+        return state
+    text = json.dumps({key: value for key, value in state.items() if key != "files"})
+    return json.loads(_REFERENCE.sub(lambda found: files.get(found[1], found[0]), text))

@@ -26,6 +26,7 @@ from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
+from sayso.agents.models.failures import ContextFull, FilesRefused, failure_of
 from sayso.agents.models.stream_repairs import with_repaired_streams
 from sayso.agents.models.words import Relay
 
@@ -67,7 +68,7 @@ streams = Streams()
 
 def is_fault_of_streaming(error: Exception) -> bool:
     """Tell whether a request that failed as a stream could succeed as an ordinary request."""
-    if isinstance(error, exceptions.ModelContextWindowExceededError):
+    if isinstance(failure_of(error, None), ContextFull | FilesRefused):
         return False
     if isinstance(status := getattr(error, "status_code", None), int):
         said = str(getattr(error, "body", ""))[:20_000]

@@ -44,7 +44,8 @@ async def test_two_calls_are_decided_days_apart_with_an_edit_and_a_rejection(
     assert edited.startswith("A reviewer edited") and edited.endswith("Refunded 120 on A1.")
     assert rejected == "Rejected by ana, and not run: Too old"
     assert (shop.looked, shop.done) == (["A1"], [("A1", 120, True)])
-    assert ended["usage"] == {"requests": 3, "input_tokens": 30, "output_tokens": 9}
+    counts = {"requests": 3, "input_tokens": 30, "output_tokens": 9, "cached_tokens": 0}
+    assert ended["usage"] == counts | {"cost_usd": pytest.approx((30 * 2 + 9 * 8) / 1e6)}
     assert len(model.received) == 3
     assert "300" in model.received[1].seen.results[0]
     said = (await stack.read(f"/v1/runs/{run}/messages"))["items"]

@@ -88,7 +88,8 @@ async def test_usage_is_what_the_provider_counted_and_the_limit_stops_the_next_t
         stack = await sayso(agent, database_url=database_url)
         run = await stack.ended(await stack.start(), "failed")
     assert run["error"] == "a has used 360 tokens, which is over its token_limit of 300."
-    assert run["usage"] == {"requests": 3, "input_tokens": 300, "output_tokens": 60}
+    counts = {"requests": 3, "input_tokens": 300, "output_tokens": 60, "cached_tokens": 0}
+    assert run["usage"] == counts | {"cost_usd": None}
     assert len(server.received) == 3
     metrics = (await stack.get("/metrics")).text
     assert 'sayso_model_requests_total{agent="a"} 3.0' in metrics

@@ -96,14 +96,15 @@ async def test_an_sdk_does_not_read_a_reply_on_the_workers_thread(monkeypatch):
 
     monkeypatch.setattr(OpenAIChatModel, "validate_completion", noting)
     with ModelServer("Done.") as server:
-        await next_turn(Agent("a", **server.use("chat", monkeypatch)), HELLO)
+        await next_turn(Agent("a", **server.use("chat", monkeypatch)), HELLO, streamed=False)
     assert threads == ["sayso-model-loop"]
 
 
 @pytest.mark.parametrize(
     "way", ["anthropic", "anthropic in one piece", "anthropic object", "chat", "responses"]
 )
-async def test_arguments_keep_the_digits_that_the_model_wrote(monkeypatch, way):
+@pytest.mark.parametrize("streamed", [True, False])
+async def test_arguments_keep_the_digits_that_the_model_wrote(monkeypatch, way, streamed):
     written = ['{"amount": 1.10, "rows": [{"input": {"a": 1e2}}]}'] + [
         f'{{"amount": 1.12345678901234567{last}}}' for last in (8, 9)
     ]
@@ -121,7 +122,7 @@ async def test_arguments_keep_the_digits_that_the_model_wrote(monkeypatch, way):
             options["model_settings"] = {"max_tokens": 99}
         if way == "anthropic object":
             options["model"] = FallbackModel(AnthropicModel("claude-opus-4-7"))
-        reply = await next_turn(Agent("a", **options), HELLO)
+        reply = await next_turn(Agent("a", **options), HELLO, streamed=streamed)
     assert [write_json(arguments_of(made)) for made in reply.tool_calls] == written
 
 

@@ -29,11 +29,11 @@ def server():
         yield running
 
 
-@pytest.fixture
-def ask(server, monkeypatch):
+@pytest.fixture(params=["streamed", "plain"])
+def ask(request, server, monkeypatch):
     async def ask(api, **options):
         agent = Agent("a", tools=[purge], **server.use(api, monkeypatch) | options)
-        return await next_turn(agent, HELLO)
+        return await next_turn(agent, HELLO, streamed=request.param == "streamed")
 
     return ask
 
@@ -68,8 +68,15 @@ async def test_a_compatible_servers_own_word_for_failure_is_a_failure(ask, serve
         await ask("chat")
 
 
-@pytest.mark.parametrize("reason", ["eos", "STOP", "end_turn", "", None])
+@pytest.mark.parametrize("reason", ["eos", "STOP", "end_turn"])
 async def test_a_compatible_servers_own_word_for_finished_is_finished(ask, server, reason):
+    server.turns, server.spoil = ["Done."], choice(finish_reason=reason)
+    assert (await ask("chat")).text == "Done."
+
+
+@pytest.mark.parametrize("ask", ["plain"], indirect=True)
+@pytest.mark.parametrize("reason", ["", None])
+async def test_a_plain_reply_needs_no_finish_reason(ask, server, reason):
     server.turns, server.spoil = ["Done."], choice(finish_reason=reason)
     assert (await ask("chat")).text == "Done."
 
@@ -151,7 +158,7 @@ async def test_a_call_with_no_arguments_and_no_finish_reason_has_broken_off(ask,
         reply["choices"][0]["finish_reason"] = None
 
     server.spoil = spoil
-    with pytest.raises(UnusableReply, match="before the arguments"):
+    with pytest.raises(UnusableReply, match="broke off"):
         await ask("chat")
 
 

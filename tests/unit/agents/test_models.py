@@ -85,7 +85,8 @@ async def test_the_stand_in_streams_when_asked(server, api, monkeypatch):
 @every_api
 async def test_an_error_is_tried_once_and_says_whether_to_retry(agent, server):
     cases = {400: False, 403: False, 404: False, 408: True, 429: True, 500: True, 529: True}
-    for count, (status, retryable) in enumerate(cases.items(), 1):
+    # The 400 is asked twice, in case the server refuses only streams.
+    for count, (status, retryable) in enumerate(cases.items(), 2):
         server.fail(status, "The provider's own words.")
         failure = await failure_of(agent)
         assert (failure.retryable, failure.retry_after) == (retryable, None), status
@@ -161,7 +162,7 @@ async def test_a_fallback_model_is_retried_if_any_of_its_models_may_recover(serv
     server.fail(400, "First.")
     server.fail(429, "Second.", retry_after=3)
     failure = await failure_of(Agent("a", FallbackModel(*names)))
-    assert (failure.retryable, failure.retry_after, len(server.received)) == (True, 3, 2)
+    assert (failure.retryable, failure.retry_after, len(server.received)) == (True, 3, 3)
     assert "First." in str(failure) and "Second." in str(failure)
 
 

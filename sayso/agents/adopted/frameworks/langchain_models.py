@@ -3,7 +3,7 @@
 import inspect
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -69,7 +69,12 @@ def _owners(handler: Any, seen: set[int]) -> Iterator[str]:
 def name_of(model: BaseChatModel) -> ModelName:
     told = model._get_ls_params()
     url = getattr(model, "openai_api_base", None) or getattr(model, "anthropic_api_url", None)
-    return ModelName(told.get("ls_model_name") or type(model).__name__, told["ls_provider"], url)
+    return name_in(told, url)
+
+
+def name_in(told: Mapping[str, Any], url: str | None = None) -> ModelName:
+    """Read a model's name from what LangChain tells its callbacks."""
+    return ModelName(told.get("ls_model_name") or "unnamed", told.get("ls_provider"), url)
 
 
 def priced(model: ModelName | None, reply: Any) -> Usage:
@@ -153,7 +158,7 @@ class _Request:
 
 
 def _request(session: Session, model: BaseChatModel, options: dict[str, Any]) -> _Request:
-    if manager := options.get("run_manager"):
+    if manager := options.get("run_manager"):  # Callbacks are not told the server's address.
         session.asked[manager.run_id] = name_of(model)
     relay = relay_for(session, options)
     more = {key: value for key, value in options.items() if key != "stream"}

@@ -29,7 +29,7 @@ from pydantic import BaseModel
 
 from sayso.agents.adopted.contract import Answer, Approved, FrameworkTool, Returned
 from sayso.agents.adopted.framework import after_note, hidden_agent
-from sayso.agents.adopted.frameworks.langchain_models import hear, priced
+from sayso.agents.adopted.frameworks.langchain_models import hear, name_in, priced
 from sayso.agents.adopted.frameworks.langgraph_saver import Saver
 from sayso.agents.adopted.session import Session, executing, hook
 from sayso.agents.tools.base import ToolFailed
@@ -83,6 +83,8 @@ class Gate(BaseCallbackHandler):
 
     def on_chat_model_start(self, *about: Any, **more: Any) -> None:
         self.session.asking_model()
+        if not self.session.agent.stand_in:
+            self.session.asked[more["run_id"]] = name_in(more.get("metadata") or {})
         for refusal in refusals_of_offered(more.get("invocation_params") or {}, self._found.names):
             self.session.refuse(refusal)
         self._with_models.add((more.get("metadata") or {}).get("langgraph_checkpoint_ns", ""))

@@ -53,7 +53,13 @@ from sayso.agents.adopted.frameworks.openai_agents_models import (
     speaking,
 )
 from sayso.agents.adopted.mentions import mentioned
-from sayso.agents.adopted.messages import Message, data_url, is_image
+from sayso.agents.adopted.messages import (
+    Message,
+    data_url,
+    is_image,
+    with_files_apart,
+    with_files_in_place,
+)
 from sayso.agents.adopted.session import Session, executing, hook
 from sayso.agents.adopted.typed_values import restored, with_types
 from sayso.agents.tools.base import ToolFailed
@@ -135,7 +141,8 @@ class Adopted(Framework):
             tool_not_found_behavior="return_error_to_model",
             tool_execution=ToolExecutionConfig(pre_approval_tool_input_guardrails=True),
         )
-        saved, context = session.state or {"items": []}, RunContextWrapper(session.deps.value)
+        saved = with_files_in_place(session.state or {"items": []})
+        context = RunContextWrapper(session.deps.value)
         _run.set(run := _Run(session, self.agent, config, saved.get("notes", {})))
         config.call_model_input_filter = run.with_notes
         run.unanswered.update(map(tuple, saved.get("called", ())))
@@ -157,11 +164,9 @@ class Adopted(Framework):
             run.count(result.context_wrapper)
             if not result.interruptions:
                 session.forget(lambda key: True)
-                items = json.loads(json.dumps(result.to_input_list()))
-                return Ended(
-                    result.final_output,
-                    {"items": items, "agent": result.last_agent.name, "notes": run.notes},
-                )
+                items = result.to_input_list()
+                ended = {"items": items, "agent": result.last_agent.name, "notes": run.notes}
+                return Ended(result.final_output, with_files_apart(ended))
             state = result.to_state()
             state._starting_agent = self.agent
 
@@ -199,7 +204,7 @@ class _Run(RunHooks[Any]):
             saved["context"]["context"] = None  # `deps` makes it again.
             called = [[item.agent.name, item.name] for item in items]
             saved = {"stopped": saved, "called": called, "notes": self.notes}
-            await self.session.stop(json.loads(json.dumps(saved)))
+            await self.session.stop(with_files_apart(saved))
         self.unanswered.clear()
         for call, key, item in zip(calls, keys, items, strict=True):
             answer = await offer(key, item)
@@ -304,9 +309,9 @@ _run: ContextVar[_Run] = ContextVar("run")
 
 
 @hook(run_loop, "get_new_response")
-async def _get_new_response(session: Session, original: Any, *args: Any, **more: Any) -> Any:
+async def _get_new_response(session: Session, original: Any, /, *args: Any, **more: Any) -> Any:
     """Price each reply, and stream it if it is the top-level run's. Only that run has the hooks."""
-    run, agent, hooks = _run.get(None), args[0].public_agent, args[6]
+    run, agent, hooks, config = _run.get(None), args[0].public_agent, args[6], args[8]
     is_read = run and hooks is run and may_stream(run.first, agent)
     token = speaking.set(session.relay if is_read else None)
     try:
@@ -314,7 +319,7 @@ async def _get_new_response(session: Session, original: Any, *args: Any, **more:
     finally:
         speaking.reset(token)
     if run:
-        run.priced += priced(more.get("model") or agent.model, reply.usage)
+        run.priced += priced(more.get("model") or config.model or agent.model, reply.usage)
     return reply
 
 
