@@ -20,7 +20,7 @@ from tests.support.servers import free_port
 
 SECTIONS = (
     *("peers", "busy", "steps", "waiting", "listing", "settled", "startup", "inbox", "gateway"),
-    *("streams", "scaling", "policy", "commands", "suggestions", "hook", "record"),
+    *("streams", "words", "scaling", "policy", "commands", "suggestions", "hook", "record"),
 )
 _LEDGERS = ("PostgreSQL", "SQLite")
 _HELD, _ABOUT_HELD = 500, "busy: runs held inside model calls; with 0, peers leaves busy out"
@@ -39,6 +39,7 @@ _SIZES = (
         "steps, startup, streams, scaling, policy: long runs, starts of sayso dev, and rounds",
     ),
     ("--streams", 500, "streams: idle connections"),
+    ("--replies", 200, "words: replies that stream at once"),
     ("--splits", 200, "suggestions: random halvings of the tasks"),
     ("--calls", 40, "hook: timed calls for each client"),
     ("--kept", 10_000, "record: runs in the ledger, compared with a tenth of them"),
@@ -64,7 +65,12 @@ def _options() -> argparse.Namespace:
         help="peers, steps: separate API and worker processes, or else `sayso dev`",
     )
     add("--ledger", choices=_LEDGERS, default=_LEDGERS[0], help="peers, busy, steps: the database")
-    add("--profile", type=Path, metavar="DIR", help="peers, steps: write py-spy's stacks here")
+    add(
+        "--profile",
+        type=Path,
+        metavar="DIR",
+        help="peers, steps, words: write py-spy's stacks here",
+    )
     add(
         "--trace",
         type=Path,

@@ -2,20 +2,50 @@
 
 It asks for `reads` lines of an order, one in each turn, and then for a refund, with no delay. Its
 answer repeats every tool's result. It answers the input "Think." only when it is told to, which
-stands for a slow model.
+stands for a slow model. A request for a stream gets one, with an event for each word.
 """
 
 import asyncio
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from aiohttp import web
 
 from sayso.agents.scripted import call
-from tests.support.model_wire import Chat
+from tests.support.model_wire import Chat, server_sent
 from tests.support.servers import free_port
 
 THINK, THOUGHT = "Think.", "Thought."
+SPEAK, UNSTREAMED = "Speak", "Do not stream."
+_EVENTS = {"content-type": "text/event-stream"}
+
+
+class Speech:
+    """The paced replies to the inputs "Speak 0" and up. They begin once all are being read."""
+
+    def __init__(self, pieces: Sequence[str], pace: float, count: int) -> None:
+        self.pieces, self._pace, self._count = pieces, pace, count
+        self.ready = asyncio.Barrier(2 * count)
+        """Each request to the model waits here, and so does each reader."""
+        self.written: list[list[float]] = [[] for _ in range(count)]
+        """For each reply, when each of its pieces was written."""
+
+    async def write(self, number: int, response: web.StreamResponse) -> None:
+        def chunk(delta: dict[str, str], reason: str | None = None) -> bytes:
+            head = {"id": "chatcmpl-0", "object": "chat.completion.chunk", "created": 1}
+            choice = {"index": 0, "delta": delta, "finish_reason": reason}
+            return server_sent(head | {"model": "bench", "choices": [choice]})
+
+        chunks = [chunk({"content": piece}) for piece in self.pieces]
+        await self.ready.wait()
+        # The replies begin over one second, so that their pieces and their ends are spread out.
+        began = time.monotonic() + number / self._count
+        for place, each in enumerate(chunks):
+            await asyncio.sleep(began + place * self._pace - time.monotonic())
+            self.written[number].append(time.monotonic())
+            await response.write(each)
+        await response.write(chunk({}, "stop") + server_sent("[DONE]"))
 
 
 class Provider:
@@ -24,12 +54,21 @@ class Provider:
         self._port, self._wire = free_port(), Chat()
         self.url = f"http://127.0.0.1:{self._port}"
         self.slow_calls = 0
+        self.speech: Speech | None = None
         self.answer_slow_calls = asyncio.Event()
 
-    async def _complete(self, request: web.Request) -> web.Response:
+    async def _complete(self, request: web.Request) -> web.StreamResponse:
         body = await request.json()
         seen, text, calls = self._wire.read(body), None, {}
-        if seen.input == THINK:
+        if seen.input.startswith(SPEAK):
+            await (response := web.StreamResponse(headers=_EVENTS)).prepare(request)
+            await self.speech.write(int(seen.input.split()[1]), response)
+            return response
+        if seen.input == UNSTREAMED:
+            if body.get("stream"):
+                return web.json_response(self._wire.error(400, "No streams.", None), status=400)
+            text = "Done."
+        elif seen.input == THINK:
             self.slow_calls += 1
             await self.answer_slow_calls.wait()
             text = THOUGHT
@@ -43,7 +82,11 @@ class Provider:
                 if seen.step < self.reads
                 else call("refund", order_id=order_id, amount=float(amount))
             )
-        return web.json_response(self._wire.reply("bench", seen.step, text, calls, False))
+        reply = self._wire.reply("bench", seen.step, text, calls, False)
+        if not body.get("stream"):
+            return web.json_response(reply)
+        events = b"".join(map(server_sent, self._wire.events(reply)))
+        return web.Response(body=events, headers=_EVENTS)
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator["Provider"]:

@@ -10,7 +10,7 @@ from functools import partial
 import pytest
 
 from benchmarks import __main__ as command
-from benchmarks import commands, lab, record, report, settled, streams, suggestions
+from benchmarks import commands, lab, record, report, settled, streams, suggestions, words
 from benchmarks.lab import ROOT, Contender
 from benchmarks.report import Target
 from benchmarks.users import WrongResult
@@ -94,6 +94,13 @@ async def test_runs_are_measured_beside_each_kind_of_idle_connection(in_process,
     (target,) = section["targets"]
     assert len(section["rows"]) == 6
     assert target["value"] == max(row["times"] for row in section["rows"][1:])
+
+
+async def test_every_streamed_piece_is_timed_and_adds_nothing_to_a_history(in_process, monkeypatch):
+    monkeypatch.setattr(words, "_SECONDS", 0.4)
+    section = await in_process("words", "--replies", "3")
+    assert section["rows"][0]["pieces"] == 3 * 6
+    assert section["targets"][1]["value"] == 0
 
 
 @pytest.mark.parametrize(
