@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from sayso.agents.adopted.agent import adopt as adopt
     from sayso.agents.agent import Agent as Agent
     from sayso.agents.mcp.server import MCPServer as MCPServer
+    from sayso.agents.tools.base import File as File
     from sayso.agents.tools.functions import Ask as Ask
     from sayso.agents.tools.functions import ToolContext as ToolContext
     from sayso.agents.tools.functions import ToolResult as ToolResult
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Agent": "sayso.agents.agent",
     "Ask": "sayso.agents.tools.functions",
+    "File": "sayso.agents.tools.base",
     "MCPServer": "sayso.agents.mcp.server",
     "ToolContext": "sayso.agents.tools.functions",
     "ToolResult": "sayso.agents.tools.functions",

@@ -124,11 +124,13 @@ def modal(action: str, target: Target, request: Request | None) -> JsonObject:
         kind = "multi_static_select" if request.multiple else "static_select"
         element = {"type": kind, "options": _options(request.choices)}
     about = [_section(request.question or wording.title(request))] if request else []
+    label = "Reason, which the agent is told" if rejecting else "Your answer"
+    label += ". It may reach the customer" if request and request.end_user else ""
     field = {
         "type": "input",
         "block_id": FIELD,
         "optional": rejecting,
-        "label": _plain("Reason, which the agent is told" if rejecting else "Your answer"),
+        "label": _plain(label),
         "element": element | {"action_id": FIELD},
     }
     return {

@@ -1,6 +1,7 @@
 """What the commands that work through the HTTP API share: connecting, paging and exit codes."""
 
 import asyncio
+import logging
 import shlex
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import TypeVar
 
-from sayso.cli.terminal.printing import Printer
+from sayso.cli.terminal.printing import Printer, Tone
 from sayso.client import Client
 from sayso.client.connection import find_connection
 from sayso.client.transport import retry_unavailable
@@ -18,6 +19,7 @@ from sayso.core.runs.run import Page
 T = TypeVar("T")
 
 _PAGE = 200
+_SILENT = logging.NullHandler()
 
 
 class Status(IntEnum):
@@ -39,6 +41,8 @@ class Session:
     def run(self, work: Callable[[Client], Awaitable[T]]) -> T:
         """Connect, run `work` with the client, and return what it returns."""
         found = find_connection(data_dir=self.data_dir, name=self.name)
+        # Commands report outages themselves. The client's own warning would break up a prompt.
+        logging.getLogger("sayso.client").addHandler(_SILENT)
 
         async def connected() -> T:
             async with Client(found.url, found.token) as client:
@@ -67,15 +71,17 @@ async def collect(read: Callable[..., Awaitable[Page[T]]], limit: int) -> Page[T
             return page.but(items=items)
 
 
-async def through_outages(read: Callable[[], Awaitable[T]]) -> T:
+async def through_outages(
+    read: Callable[[], Awaitable[T]], say: Callable[[str, Tone], None] | None = None
+) -> T:
     """Retry a read until the API answers, and tell the user when an outage starts and ends."""
-    printer, outages = Printer(err=True), []
+    tell, outages = say or Printer(err=True).say, []
 
     def warn(text: str) -> None:
         outages.append(text)
-        printer.say(text, "yellow")
+        tell(text, "yellow")
 
     found = await retry_unavailable(read, None, warn)
     if outages:
-        printer.say("Connected again.", "dim")
+        tell("Connected again.", "dim")
     return found

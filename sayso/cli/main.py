@@ -28,6 +28,7 @@ COMMANDS = {
     ],
     "Runs": [
         ("run", "runs.run:run", "Start a run and follow it."),
+        ("chat", "runs.chat:chat", "Hold a conversation with an agent."),
         ("runs", "runs.listing:runs", "List runs."),
         ("show", "runs.show:show", "Show a run with its timeline, or a request."),
         ("tell", "runs.messages:tell", "Send a message to a run."),

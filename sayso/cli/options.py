@@ -35,3 +35,16 @@ Search = Annotated[
     ),
 ]
 AgentFilter = Annotated[str | None, typer.Option(metavar="NAME", help="Only those of this agent.")]
+Context = Annotated[
+    str | None,
+    typer.Option(
+        metavar="JSON",
+        help="An object that tools and rules can read. Only an admin or a service may give it.",
+    ),
+]
+Files = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--file", metavar="PATH", help="An image, a PDF or text to attach. May be repeated."
+    ),
+]

@@ -4,10 +4,11 @@ from typing import Self
 
 from sayso.client.external import ExternalCalls
 from sayso.client.gate import Gating
+from sayso.client.streams import StreamCalls
 from sayso.client.transport import Transport
 
 
-class Client(ExternalCalls, Gating):
+class Client(ExternalCalls, StreamCalls, Gating):
     """An async client for Sayso's HTTP API. Use it with `async with`, or call `close`.
 
     url: the API's address. By default SAYSO_URL, or else that of a `sayso dev` in this folder.

@@ -3,9 +3,11 @@
 import uuid
 from collections.abc import Mapping
 from datetime import date, datetime
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from sayso.client import transport
+from sayso.client.files import FileCalls, Files
 from sayso.core.arguments import forms
 from sayso.core.base import JsonObject
 from sayso.core.calls.budgets import Budget
@@ -16,7 +18,7 @@ from sayso.core.requests.grants import Grant
 from sayso.core.requests.reveals import NewReveal, Revelation
 from sayso.core.requests.state import Request, RequestStatus
 from sayso.core.runs.run import Event, NewRun, Page, Run, RunStatus
-from sayso.core.runs.transcript import Message, NewMessage
+from sayso.core.runs.transcript import ConversationMessage, Message, NewMessage
 
 T = TypeVar("T")
 
@@ -32,10 +34,8 @@ class Decided(NamedTuple):
     """False if the decision is queued: no worker has checked it yet, and it may be refused."""
 
 
-class RunCalls:
+class RunCalls(FileCalls):
     """The part of `Client` that works with runs, decisions, deputies, budgets and grants."""
-
-    _http: transport.Transport
 
     async def me(self) -> Principal:
         """Return the person or service that the client's token belongs to."""
@@ -50,6 +50,8 @@ class RunCalls:
         on_behalf_of: str | None = None,
         context: JsonObject | None = None,
         continues: Run | str | None = None,
+        files: Files = (),
+        end_user: str | None = None,
     ) -> Run:
         """Start a run of the named agent, and return without waiting for it to end.
 
@@ -60,12 +62,15 @@ class RunCalls:
         continues: an ended run to follow up. The new run takes over that run's conversation,
             context and agent, so `agent` may be None. Following up one run twice starts two
             separate branches.
+        files: up to 8 to attach. Each is a `Path` to upload, what `upload` returned, or its id.
+        end_user: for a service with `end_users`, the customer whose run this is.
         """
         id = f"run_{uuid.uuid4().hex[:20]}" if id is None else id
         earlier = continues.id if isinstance(continues, Run) else continues
         more = {"on_behalf_of": on_behalf_of, "context": context, "continues": earlier}
-        body = transport.body_of(NewRun, agent=agent, input=input, id=id, **more)
+        new = partial(transport.body_of, NewRun, agent=agent, input=input, id=id, **more)
         try:
+            body = new(end_user=end_user, files=await self._attachable(files, id, end_user))
             return await self._http.post(Run, "/runs", body)
         except Unavailable as error:
             error.extra["id"] = id
@@ -124,18 +129,55 @@ class RunCalls:
         """
         return await self._http.post(Run, f"{transport.path_of('run', id)}/cancel")
 
-    async def tell(self, run: Run | str, text: str, *, id: str | None = None) -> Message:
-        """Send a message, which the model reads at its next turn. `id` is as for `start_run`.
+    async def tell(
+        self, run: Run | str, text: str, *, id: str | None = None, files: Files = ()
+    ) -> Message:
+        """Send a message, which the model reads at its next turn.
 
-        Raises `Conflict`, whose `code` is `ended` if the run has ended.
+        `id` and `files` are as for `start_run`. Raises `Conflict`, whose `code` is `ended` if the
+        run has ended.
         """
-        id = f"msg_{uuid.uuid4().hex[:20]}" if id is None else id
-        body = transport.body_of(NewMessage, text=text, id=id)
-        try:
-            return await self._http.post(Message, f"{transport.path_of('run', run)}/messages", body)
-        except Unavailable as error:
-            error.extra["id"] = id
-            raise
+        return await self._message(NewMessage, transport.path_of("run", run), id, files, text=text)
+
+    async def send_message(
+        self,
+        conversation_id: str,
+        text: str,
+        *,
+        agent: str | None = None,
+        id: str | None = None,
+        files: Files = (),
+        context: JsonObject | None = None,
+        end_user: str | None = None,
+    ) -> Message:
+        """Send a message, which starts a conversation's next run or steers its open one.
+
+        Follow the answer with `stream(message.run_id)`. The agent answers even while a request
+        waits.
+
+        conversation_id: an id of your own choice, or that of any run in the conversation.
+        agent: the agent's name, which the first message needs.
+        id, files, context, end_user: as for `start_run`.
+        """
+        path = transport.path_of("conversation", conversation_id)
+        fields = {"text": text, "agent": agent, "context": context, "end_user": end_user}
+        return await self._message(ConversationMessage, path, id, files, **fields)
+
+    async def conversation(
+        self,
+        id: str,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        end_user: str | None = None,
+    ) -> Page[Message]:
+        """Read a conversation, masked and newest first.
+
+        With `end_user`, read only what that customer may see. Another's raises `NotFound`.
+        """
+        path = f"{transport.path_of('conversation', id)}/messages"
+        query = {"limit": limit, "cursor": cursor, "end_user": end_user}
+        return await self._http.get(Page[Message], path, **query)
 
     async def transcript(
         self, run: Run | str, *, limit: int | None = None, cursor: str | None = None
@@ -181,6 +223,13 @@ class RunCalls:
         """Return a request's whole timeline."""
         return await self._events(transport.path_of("request", id), 0, 0)
 
+    async def request_conversation(
+        self, id: Request | str, *, limit: int | None = None, cursor: str | None = None
+    ) -> Page[Message]:
+        """Read what led to a request, newest first and without other teams' calls."""
+        path = f"{transport.path_of('request', id)}/conversation"
+        return await self._http.get(Page[Message], path, limit=limit, cursor=cursor)
+
     async def approve(
         self,
         request: Request | str,
@@ -188,6 +237,8 @@ class RunCalls:
         comment: str | None = None,
         arguments: JsonObject | None = None,
         grant: GrantTerms | Mapping[str, Any] | None = None,
+        note: str | None = None,
+        end_user: str | None = None,
         revision: int | None = None,
         decision_id: str | None = None,
     ) -> Decided:
@@ -195,13 +246,16 @@ class RunCalls:
 
         request: the `Request` that the person looked at. If the call has been edited since, this
             raises `Conflict`. An id alone approves revision 1, unless you give `revision`.
-        comment: a note to keep with the approval.
+        comment: a comment to keep with the approval.
         arguments: edited arguments, to run in place of the call's.
         grant: the terms of a standing approval for later calls.
+        note: a private note, which only the request's approvers and admins can read.
+        end_user: for a service with `end_users`, the customer whose decision this is.
         decision_id: makes a retry safe. If you give none, the client makes one, and `Unavailable`
             has it in `extra["decision_id"]`.
         """
         fields = {"comment": comment, "arguments": arguments, "grant": grant}
+        fields |= {"note": note, "end_user": end_user}
         return await self._decide("approve", request, revision, decision_id=decision_id, **fields)
 
     async def reject(
@@ -210,6 +264,8 @@ class RunCalls:
         *,
         reason: str | None = None,
         stop_run: bool = False,
+        note: str | None = None,
+        end_user: str | None = None,
         revision: int | None = None,
         decision_id: str | None = None,
     ) -> Decided:
@@ -218,6 +274,7 @@ class RunCalls:
         The model is told the `reason` and goes on, unless `stop_run` ends the run.
         """
         fields = {"reason": reason, "stop_run": stop_run}
+        fields |= {"note": note, "end_user": end_user}
         return await self._decide("reject", request, revision, decision_id=decision_id, **fields)
 
     async def reply(
@@ -226,6 +283,8 @@ class RunCalls:
         answer: str | None = None,
         *,
         value: Any = None,
+        note: str | None = None,
+        end_user: str | None = None,
         revision: int | None = None,
         decision_id: str | None = None,
     ) -> Decided:
@@ -235,6 +294,7 @@ class RunCalls:
         choices, as `value`.
         """
         fields = {"answer": answer, "value": forms.plain(value), "decision_id": decision_id}
+        fields |= {"note": note, "end_user": end_user}
         return await self._decide("reply", request, revision, **fields)
 
     async def reassign(
@@ -296,6 +356,18 @@ class RunCalls:
         """Revoke a grant, as its giver or an admin."""
         response = await self._http.send("DELETE", transport.path_of("grant", id))
         return self._http.read(Grant, response)
+
+    async def _message(
+        self, kind: type[NewMessage], path: str, id: str | None, files: Files, **fields: Any
+    ) -> Message:
+        id = f"msg_{uuid.uuid4().hex[:20]}" if id is None else id
+        try:
+            attached = await self._attachable(files, f"{path} {id}", fields.get("end_user"))
+            body = transport.body_of(kind, id=id, files=attached, **fields)
+            return await self._http.post(Message, f"{path}/messages", body)
+        except Unavailable as error:
+            error.extra["id"] = id
+            raise
 
     async def _decide(
         self, action: Action, request: Request | str, revision: int | None, **fields: Any

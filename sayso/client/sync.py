@@ -1,12 +1,15 @@
 """The blocking client, derived from the async one."""
 
 import functools
-from collections.abc import Callable, Coroutine
+import sys
+from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from sayso.client.background import wait_for
 from sayso.client.client import Client
 from sayso.client.gate import Gating
+from sayso.core.runs.run import Run
+from sayso.core.runs.stream import StreamEvent
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -49,6 +52,11 @@ class SyncClient(Gating):
     run_events = _blocking(Client.run_events)
     cancel_run = _blocking(Client.cancel_run)
     tell = _blocking(Client.tell)
+    send_message = _blocking(Client.send_message)
+    conversation = _blocking(Client.conversation)
+    upload = _blocking(Client.upload)
+    download = _blocking(Client.download)
+    request_conversation = _blocking(Client.request_conversation)
     transcript = _blocking(Client.transcript)
     get_request = _blocking(Client.get_request)
     list_requests = _blocking(Client.list_requests)
@@ -71,6 +79,22 @@ class SyncClient(Gating):
     withdraw = _blocking(Client.withdraw)
     report = _blocking(Client.report)
     close = _blocking(Client.close)
+
+    def stream(self, run: Run | str, *, end_user: str | None = None) -> Iterator[StreamEvent]:
+        events = self._client.stream(run, end_user=end_user)
+
+        async def following() -> StreamEvent | None:
+            return await anext(events, None)
+
+        try:
+            while event := wait_for(following()):
+                yield event
+        finally:
+            # While Python exits, the background thread may have stopped, and would never answer.
+            if not sys.is_finalizing():
+                wait_for(events.aclose())
+
+    stream.__doc__ = Client.stream.__doc__
 
     def __enter__(self) -> Self:
         return self

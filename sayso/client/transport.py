@@ -6,7 +6,8 @@ import math
 import os
 import re
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from decimal import Decimal
 from typing import Any, TypeVar
 
@@ -18,7 +19,9 @@ from sayso.client.connection import PROXY_IS_BUSY, Connection, find_connection
 from sayso.core.base import Input, validated
 from sayso.core.errors import BY_STATUS, ConfigError, Invalid, NotFound, SaysoError, Unavailable
 from sayso.core.json.exact import number_of, replace_numbers, write_json
+from sayso.core.people.end_users import check_id
 from sayso.core.requests.state import Request
+from sayso.core.runs.attachments import Attachment
 from sayso.core.runs.run import Run
 from sayso.core.wording.durations import parse_duration
 from sayso.core.wording.text import shorten, visible
@@ -63,35 +66,58 @@ class Transport:
         return self.read(kind, await self.send("POST", path, body))
 
     async def send(
-        self, method: str, path: str, body: Input | None = None, **query: Any
+        self,
+        method: str,
+        path: str,
+        body: Input | None = None,
+        *,
+        end_user: str | None = None,
+        **query: Any,
     ) -> httpx2.Response:
         params = {name: value for name, value in query.items() if value is not None}
         long_poll = params.get("wait", 0) + params.get("wait_call", 0)
-        timeout = httpx2.Timeout(_REPLY_SECONDS + long_poll, connect=_CONNECT_SECONDS)
-        pool = self._pool()
         content = _encode(body) if body else None
-        url = f"{self.connection.url}/v1{path}"
-        request = pool.build_request(
-            method, url, params=params or None, content=content, timeout=timeout
+        headers = {"Content-Type": "application/json", **relayed(end_user)}
+        return await self.exchange(
+            method, path, long_poll, params=params or None, content=content, headers=headers
         )
-        try:
+
+    async def exchange(
+        self, method: str, path: str, wait: float = 0, *, stream: bool = False, **options: Any
+    ) -> httpx2.Response:
+        """Send an HTTP request, and raise unless it succeeds. `options` are as for httpx.
+
+        With `stream`, the caller must read the response's body and close it.
+        """
+        timeout = httpx2.Timeout(_REPLY_SECONDS + wait, connect=_CONNECT_SECONDS)
+        pool, url = self._pool(), f"{self.connection.url}/v1{path}"
+        request = pool.build_request(method, url, timeout=timeout, **options)
+        with self.reaching():
             try:
-                response = await pool.send(request)
+                response = await pool.send(request, stream=stream)
             except (httpx2.ReadError, httpx2.WriteError, httpx2.RemoteProtocolError):
                 # A keep-alive connection may have died. Every body has an id, so a repeat is safe.
-                response = await pool.send(request)
-        except httpx2.RequestError as error:
-            message = f"Sayso at {self.connection.url} is unreachable: {_cause(error)}."
-            raise Unavailable(message) from None
+                response = await pool.send(request, stream=stream)
+            if not response.is_success:
+                await response.aread()
         if not response.is_success:
             raise self._error(response)
         return response
+
+    @contextmanager
+    def reaching(self) -> Iterator[None]:
+        """Turn a failure of the network into `Unavailable`."""
+        try:
+            yield
+        except httpx2.RequestError as error:
+            message = f"Sayso at {self.connection.url} is unreachable: {_cause(error)}."
+            raise Unavailable(message) from None
 
     def read(self, kind: type[M], response: httpx2.Response) -> M:
         try:
             return kind.model_validate_json(response.content)
         except ValidationError:
-            raise self._foreign(response) from None
+            raise self.foreign(response) from None
 
     async def close(self) -> None:
         here = asyncio.get_running_loop()
@@ -109,10 +135,7 @@ class Transport:
             for old in [old for old in list(self._pools) if old[1].is_closed()]:
                 self._pools.pop(old, None)
             self._pools[key] = httpx2.AsyncClient(
-                headers={
-                    "Authorization": f"Bearer {self.connection.token}",
-                    "Content-Type": "application/json",
-                },
+                headers={"Authorization": f"Bearer {self.connection.token}"},
                 # No limit: each long poll occupies a connection, and a claim must never queue.
                 limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
                 trust_env=not self.connection.is_local,
@@ -130,12 +153,12 @@ class Transport:
         except ValueError:
             problem = None
         if not isinstance(problem, dict) or not problem.keys() >= set(_PROBLEM_MEMBERS):
-            return self._foreign(response)
+            return self.foreign(response)
         error = BY_STATUS.get(response.status_code, SaysoError)(str(problem["detail"]))
         error.extra = {k: v for k, v in problem.items() if k not in _PROBLEM_MEMBERS}
         return error
 
-    def _foreign(self, response: httpx2.Response) -> SaysoError:
+    def foreign(self, response: httpx2.Response) -> SaysoError:
         url, status = self.connection.url, response.status_code
         if status in PROXY_IS_BUSY:
             return Unavailable(f"Sayso at {url} is unreachable: a proxy answered HTTP {status}.")
@@ -153,8 +176,15 @@ def body_of(kind: type[B], **fields: Any) -> B:
     return validated(kind, {name: value for name, value in fields.items() if value is not None})
 
 
-def path_of(kind: str, which: str | Run | Request) -> str:
-    """Build a run's, request's or grant's path. Refuse an id that could reach another route."""
+def relayed(end_user: str | None) -> dict[str, str]:
+    """Return the header that limits a service to one end user's rights, if there is one."""
+    if end_user is not None:
+        check_id(end_user)
+    return {} if end_user is None else {"Sayso-End-User": end_user}
+
+
+def path_of(kind: str, which: str | Run | Request | Attachment) -> str:
+    """Build the path of a run or the like. Refuse an id that could reach another route."""
     id = which if isinstance(which, str) else which.id
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.:-]*", id):
         raise NotFound(f"There is no {kind} {id!r}: no id looks like that.")

@@ -6,6 +6,7 @@ from collections.abc import Collection, Coroutine, Mapping, Sequence
 from contextlib import AsyncExitStack
 from datetime import timedelta
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast
 
@@ -13,26 +14,31 @@ from pydantic_ai.models import Model
 
 from sayso.agents.agent import Agent
 from sayso.client.background import wait_for
+from sayso.client.files import read
 from sayso.core.arguments import forms
 from sayso.core.base import JsonObject, validated
 from sayso.core.calls.budgets import Budget
 from sayso.core.errors import ConfigError, Invalid, SaysoError
+from sayso.core.ids import derive
+from sayso.core.people.end_users import acting_for
 from sayso.core.people.members import Account, folded
 from sayso.core.people.principals import NewAway, Principal
 from sayso.core.people.roster import Roster
 from sayso.core.requests.decisions import BODIES, Action, Body
 from sayso.core.requests.permissions import eligible_rules, open_rules
+from sayso.core.requests.readers import awaits_end_user
 from sayso.core.requests.reveals import Revelation
 from sayso.core.requests.state import Request
 from sayso.core.runs.run import Event, NewRun, Run
-from sayso.core.runs.transcript import Message, NewMessage
+from sayso.core.runs.transcript import ConversationMessage, Message, NewMessage
 from sayso.core.wording.durations import parse_duration
 from sayso.core.wording.text import did_you_mean, visible
 from sayso.deciders.base import Ruling
 from sayso.replay import Found
-from sayso.services import away, runs
+from sayso.services import away, conversation_messages, runs
 from sayso.services.budgets import list_budgets
 from sayso.services.decisions import decide
+from sayso.services.files import upload
 from sayso.services.reveals import reveal
 from sayso.services.runs import start_run
 from sayso.services.sign_in import proof_of_account
@@ -41,10 +47,11 @@ from sayso.testing.histories import check
 from sayso.testing.isolation import isolated, with_stand_ins
 
 T = TypeVar("T")
+Files = Sequence[str | Path | tuple[str, bytes]]
 
 __tracebackhide__ = True  # Pytest then shows a failure at the line of the user's test.
 
-_STARTER = Principal(name="test", role="service")
+_STARTER = Principal(name="test", role="service", end_users=True)
 
 
 class Harness:
@@ -110,6 +117,8 @@ class Harness:
         agent: str | None = None,
         context: JsonObject | None = None,
         continues: str | None = None,
+        files: Files = (),
+        end_user: str | None = None,
     ) -> str:
         """Start a run, and return its id once it has ended or is waiting for a person.
 
@@ -117,14 +126,20 @@ class Harness:
         agent: the agent's name. By default the first agent.
         context: the run's context. If `by` is a person, a service starts the run on their behalf.
         continues: the id of an ended run to follow up.
+        files: files to attach. Each is a path, or a pair of a name and the content as bytes.
+        end_user: the id of the customer whose run this is.
         """
         starter, for_whom = _STARTER if by is None else self._principal(by), None
         if context and starter.role == "person":
             starter, for_whom = _STARTER, by
         elif continues and by is None:
             starter = self._owner(continues)
-        fields = {"agent": agent or (None if continues else self._first), "input": input}
+        fields: JsonObject = {
+            "agent": agent or (None if continues else self._first),
+            "input": input,
+        }
         more = {"on_behalf_of": for_whom, "context": context, "continues": continues}
+        fields |= {"end_user": end_user, "files": self._uploaded(files, starter)}
         new = validated(NewRun, {"id": f"run-{uuid.uuid4().hex[:8]}", **fields, **more})
 
         async def start() -> str:
@@ -134,11 +149,50 @@ class Harness:
 
         return self._act(start())
 
-    def tell(self, text: str, run: str | None = None, *, by: str | None = None) -> None:
+    def tell(
+        self, text: str, run: str | None = None, *, by: str | None = None, files: Files = ()
+    ) -> None:
         """Send a message to a run. `by` defaults to whoever started the run."""
-        id, new = self._id(run), validated(NewMessage, {"text": text})
+        id = self._id(run)
         sender = self._principal(by) if by else self._owner(id)
+        new = validated(NewMessage, {"text": text, "files": self._uploaded(files, sender)})
         self._act(runs.tell(self._env.runtime, sender, id, new))
+
+    def send_message(
+        self,
+        text: str,
+        *,
+        end_user: str | None = None,
+        files: Files = (),
+        conversation: str | None = None,
+        by: str | None = None,
+        agent: str | None = None,
+        context: JsonObject | None = None,
+    ) -> str:
+        """Send a message to a conversation, and return what the agent says to it, if anything.
+
+        The message starts the next run or steers the open one, which becomes the default `run`.
+        `conversation` is an id of your own, and by default each `end_user` has one conversation.
+        The other arguments are as for `start`, except that only a service or an admin may give a
+        `context`.
+        """
+        runtime, sender = self._env.runtime, _STARTER if by is None else self._principal(by)
+        id = conversation or derive("chat", end_user)
+        _, last = self._act(conversation_messages.find(runtime, sender, id))
+        fields: JsonObject = {"text": text, "agent": agent or (None if last else self._first)}
+        fields |= {"end_user": end_user, "context": context, "files": self._uploaded(files, sender)}
+        new = validated(ConversationMessage, fields)
+
+        async def send() -> Message:
+            message, _ = await conversation_messages.send(runtime, sender, id, new)
+            self._runs = [*(run for run in self._runs if run != message.run_id), message.run_id]
+            return message
+
+        sent = self._act(send())
+        newest = wait_for(runtime.ledger.transcripts.newest_first(sent.run_id, 100_000, None))
+        since = takewhile(lambda each: (each.role, each.id) != ("user", sent.id), newest)
+        said = [each.text for each in since if each.role == "assistant" and each.text]
+        return "\n\n".join(reversed(said))
 
     def skip(self, duration: str | float | timedelta) -> None:
         """Let time pass, as in `skip("3d")`. Reminders, escalations and deadlines all fall due."""
@@ -184,8 +238,8 @@ class Harness:
     def approve(self, request: Request, *, by: str | None = None, **body: Any) -> Request:
         """Approve a request, and return its new state. A refusal raises the API's `SaysoError`.
 
-        `by` defaults to the first person whose vote is awaited. `body` may hold `comment`, edited
-        `arguments`, and the terms of a `grant`.
+        `by` defaults to the first person whose vote is awaited. `body` may hold `comment`, `note`,
+        edited `arguments`, and the terms of a `grant`. With `end_user`, that customer decides.
         """
         return self._decide("approve", request, by, body)
 
@@ -200,8 +254,9 @@ class Harness:
         *,
         value: Any = None,
         by: str | None = None,
+        **body: Any,
     ) -> Request:
-        """Answer a question. `by` and the return value are as for `approve`.
+        """Answer a question. `by`, `note`, `end_user` and the return value are as for `approve`.
 
         Give text or a single choice as `answer`. Give a form's dict or model, or a list of several
         choices, as `value`.
@@ -210,7 +265,8 @@ class Harness:
             raise Invalid(
                 "An answer is text. Give a form's fields, or several choices, as `value=`."
             )
-        return self._decide("reply", request, by, {"answer": answer, "value": forms.plain(value)})
+        body |= {"answer": answer, "value": forms.plain(value)}
+        return self._decide("reply", request, by, body)
 
     def reassign(
         self,
@@ -267,11 +323,14 @@ class Harness:
         below = wait_for(self._env.family(self._id(run)))[1:]
         return sorted(map(self._run, below), key=lambda each: each.created_at)
 
-    def transcript(self, run: str | None = None) -> list[Message]:
-        """Return the run's conversation, masked."""
-        return wait_for(
-            self._env.runtime.ledger.transcripts.page(self._id(run), 100_000, None)
-        ).items
+    def transcript(self, run: str | None = None, *, end_user: str | None = None) -> list[Message]:
+        """Return the run's conversation, masked. With `end_user`, only what they see."""
+        id, transcripts = self._id(run), self._env.runtime.ledger.transcripts
+        if end_user is None:
+            return wait_for(transcripts.page(id, 100_000, None)).items
+        reader = acting_for(self._owner(id), end_user)
+        page = self._act(conversation_messages.read(self._env.runtime, reader, id, 100_000, None))
+        return page.items[::-1]
 
     def replay(self, run: str | None = None, *, save: str | Path | None = None) -> int:
         """Replay the histories of a run and its sub-agents so far, and return how many there are.
@@ -291,7 +350,10 @@ class Harness:
     def _decide(self, action: Action, request: Request, by: str | None, fields: Any) -> Request:
         stamps = {"revision": request.revision, "decision_id": uuid.uuid4().hex}
         body: Body = validated(BODIES[action], stamps | fields)
-        voter = self._principal(by) if by else self._awaited(self._fresh(request))
+        if by is None and fields.get("end_user"):
+            voter = self._owner(self._id(request.run_id))
+        else:
+            voter = self._principal(by) if by else self._awaited(self._fresh(request))
 
         async def send() -> None:
             # On a busy machine the worker may not confirm at once. The same id is safe to repeat.
@@ -300,6 +362,13 @@ class Harness:
 
         self._act(send())
         return self._fresh(request)
+
+    def _uploaded(self, files: Files, sender: Principal) -> list[str]:
+        if isinstance(files, str | Path):
+            raise Invalid("files: give a list of files.")
+        named = (f if isinstance(f, tuple) else (Path(f).name, read(f)) for f in files)
+        runtime = self._env.runtime
+        return [self._act(upload(runtime, sender, name, None, data)).id for name, data in named]
 
     def _act(self, work: Coroutine[Any, Any, T]) -> T:
         """Do the work, and then wait until every run has ended or is waiting for a person."""
@@ -364,7 +433,10 @@ class Harness:
             is_awaited, is_here = bool(open_rules(request, person)), person.away is None
             return is_awaited, bool(eligible_rules(request, person)), is_here
 
-        return max(self._roster.people.values(), key=rank)
+        person = max(self._roster.people.values(), key=rank)
+        if awaits_end_user(request) and not open_rules(request, person):
+            raise Invalid(f"Only its end user can decide this. Add end_user={request.end_user!r}.")
+        return person
 
 
 def _seconds(duration: str | float | timedelta, refusal: str) -> float:

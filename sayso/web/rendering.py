@@ -15,6 +15,7 @@ from sayso.core.people.end_users import plainly
 from sayso.core.wording import differences, layouts, statements
 from sayso.core.wording.durations import format_duration
 from sayso.core.wording.text import call_summary, file_size, listed, visible_json
+from sayso.core.wording.values import in_words
 from sayso.web import formatting, markdown
 
 STATIC = Path(__file__).with_name("static")
@@ -64,6 +65,7 @@ _templates.filters.update(
     period=budgets.period,
     by_line=differences.by_line,
     differences=differences.of_revision,
+    in_words=in_words,
     listed=listed,
     message=formatting.message,
     percent=formatting.percent,

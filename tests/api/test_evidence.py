@@ -71,6 +71,15 @@ async def test_a_reviewer_reads_what_led_to_the_call_without_other_teams_calls(
         detail(await api.get(path, "ben", cursor=cursor), 422)
 
 
+async def test_a_reviewer_sees_what_the_end_user_was_asked(new_api, shop):
+    api = await new_api(shop.agent(call("refund", order_id="A1", amount=20), REFUND), **CONFIG)
+    theirs = await api.ask(**C1)
+    await api.reject(theirs, "backend", end_user="c1", stop_run=True)
+    request = await api.ask("All of it.", by="backend", continues=theirs["run_id"])
+    seen = await everything(api, request, "ben", 50)
+    assert [made["arguments"]["amount"] for each in seen for made in each["calls"]] == [20, 300]
+
+
 async def test_a_request_for_the_end_user_alone_is_named_plainly_and_waits_for_no_staff(
     new_api, shop
 ):

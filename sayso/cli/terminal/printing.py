@@ -39,6 +39,13 @@ class Printer:
         """Print lines that the methods below have made."""
         typer.echo("".join(f"{line}\n" for line in lines), self._stream, nl=False)
 
+    def replace(self, count: int, lines: Sequence[str]) -> None:
+        """Print lines in place of the last `count` lines on a terminal."""
+        if count or lines:
+            back = f"\r\x1b[{count}A" if count else ""
+            drawn = "".join(f"\x1b[2K{line}\n" for line in lines)
+            typer.echo(f"{back}{drawn}\x1b[J", self._stream, nl=False)
+
     def say(self, text: str = "", tone: Tone | None = None) -> None:
         self.write(self.text(text, tone))
 

@@ -45,9 +45,14 @@ class Prompt:
         self._terminal, self._printer = terminal, terminal.printer
         self._client, self._me, self._request = client, me, request
         self._form: FormDialogue | None = None
+        self._note = ""
+        self._has_settled = False
 
-    async def run(self) -> None:
-        """Ask until the person decides or skips, or someone else changes the request."""
+    async def run(self) -> bool:
+        """Ask until the person decides or skips, or someone else changes the request.
+
+        Return whether the person's own decision settled the request.
+        """
         await self._find_guesses()
         card, size = request_cards.request_card(self._printer, self._request), self._printer.size
         self._printer.write(["", *card, ""])
@@ -63,6 +68,7 @@ class Prompt:
                 pass
         except _Overtaken as news:
             self._printer.say(str(news), "yellow")
+        return self._has_settled
 
     async def _find_guesses(self) -> None:
         """Read a request with masks again, because a list leaves out its `guesses`."""
@@ -107,6 +113,10 @@ class Prompt:
             actions["n"] = "decline", self._reject
         if self._request.guesses:
             actions["v"] = "reveal", self._reveal
+        if self._me.end_user:
+            actions = {key: action for key, action in actions.items() if key not in ("a", "e")}
+        else:
+            actions["p"] = "note", self._take_note
         return actions | {"s": ("skip", self._skip)}
 
     async def _reveal(self) -> bool:
@@ -121,12 +131,20 @@ class Prompt:
             self._printer.say("The timeline records that you revealed this.", "dim")
         return False
 
+    async def _take_note(self) -> bool:
+        self._printer.say("Only approvers and admins read this, with your decision.", "dim")
+        typed = await self._read("Private note: ", self._note)
+        self._note = self._note if typed is None else typed.strip()
+        return False
+
     async def _skip(self) -> bool:
         self._printer.say(f"Skipped. {self._request.id} still waits.", "dim")
         return True
 
     async def _reject(self) -> bool:
-        self._printer.say("The agent is told your reason. Esc goes back.", "dim")
+        is_public = self._request.end_user and not self._me.end_user
+        repeats = ", and may repeat it to the customer" if is_public else ""
+        self._printer.say(f"The agent is told your reason{repeats}. Esc goes back.", "dim")
         reject = partial(self._client.reject, self._request)
         return await self._write(
             "Reason: ", lambda text: self._send(partial(reject, reason=text.strip() or None))
@@ -229,7 +247,9 @@ class Prompt:
         decision_id = f"dec_{uuid.uuid4().hex}"
         while True:
             try:
-                decided = await send(decision_id=decision_id)
+                decided = await send(
+                    decision_id=decision_id, note=self._note or None, end_user=self._me.end_user
+                )
             except (Conflict, Forbidden) as error:
                 raise _Overtaken(str(statements.of_refusal(error, self._me.name))) from None
             except Unavailable as error:
@@ -237,6 +257,7 @@ class Prompt:
                 if await self._agrees("Send it again? (y, or Enter to go back) "):
                     continue
                 return False
+            self._has_settled = not decided.request.pending
             giver = self._me.name if grants else None
             await reports.report(self._printer, self._client, decided, decision_id, giver)
             return True

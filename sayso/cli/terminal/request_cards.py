@@ -5,8 +5,10 @@ from datetime import UTC, datetime
 
 from sayso.cli.terminal import arguments
 from sayso.cli.terminal.form import outline
+from sayso.cli.terminal.message_cards import file_lines
 from sayso.cli.terminal.printing import Printer, Tone, moment
 from sayso.core.base import JsonObject
+from sayso.core.people.end_users import plainly
 from sayso.core.people.principals import Principal
 from sayso.core.requests.decisions import Decision
 from sayso.core.requests.permissions import Permissions, permissions
@@ -74,6 +76,7 @@ def request_card(printer: Printer, request: Request) -> list[str]:
         lines += printer.quote("", call.quoted)
     starter = f", started by {request.started_by}" if request.started_by else ""
     lines += printer.field("Agent", request.agent + starter)
+    lines += printer.field("End user", request.end_user)
     lines += printer.field("Works for", " > ".join(request.above))
     lines += printer.field("Run", request.run_id)
     lines += printer.quote("Session", request.session)
@@ -98,6 +101,7 @@ def request_card(printer: Printer, request: Request) -> list[str]:
         lines += printer.field("Erased", moment(request.erased_at))
     elif request.kind == "approval":
         lines += printer.field("Arguments", "none")
+    lines += file_lines(printer, request.files)
     lines += object_lines(printer, "Facts", request.facts)
     failure = request.facts_error and f"They could not be looked up: {request.facts_error}"
     lines += printer.quote("Facts", failure, "yellow")
@@ -199,7 +203,7 @@ def _deadline(request: Request) -> str:
 def _rule(printer: Printer, request: Request, rule: RuleState) -> list[str]:
     if request.kind == "question":
         return printer.field("Asked of", " or ".join(statements.asked(rule) or ["any person"]))
-    facts = [f"approved by {', '.join(rule.votes)}"] if rule.votes else []
+    facts = [f"approved by {', '.join(map(plainly, rule.votes))}"] if rule.votes else []
     if rule.met:
         facts.append("met")
     elif request.pending:
@@ -239,4 +243,5 @@ def _decisions(printer: Printer, request: Request, decisions: Iterable[Decision]
         old = f" revision {decision.revision}" if decision.revision != request.revision else ""
         lines += printer.field("Decision", f"{who} {did}{old} at {moment(decision.at)}")
         lines += printer.quote("", decision.answer or decision.reason or decision.comment)
+        lines += printer.quote("Private", decision.note)
     return lines

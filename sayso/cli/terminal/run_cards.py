@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from sayso.cli.terminal.message_cards import file_lines
 from sayso.cli.terminal.printing import Printer, moment
 from sayso.cli.terminal.request_cards import object_lines, tone_of
 from sayso.core.runs.run import Event, Run
@@ -17,6 +18,7 @@ def run_card(printer: Printer, run: Run) -> list[str]:
         *printer.field("Status", run.status, tone_of(run.status)),
         *printer.field("", cancelling and f"{cancelling} has asked to cancel it", "yellow"),
         *printer.field("Agent", run.agent),
+        *printer.field("End user", run.end_user),
         *printer.field("Started", moment(run.created_at) + by + through),
         *printer.field("Ended", moment(run.ended_at) if run.ended_at else None),
         *printer.field("Erased", moment(run.erased_at) if run.erased_at else None),
@@ -25,6 +27,7 @@ def run_card(printer: Printer, run: Run) -> list[str]:
         *printer.field("Usage", str(run.usage) if run.usage.requests else None),
         *object_lines(printer, "Context", run.context),
         *printer.quote("Input", run.input),
+        *file_lines(printer, run.files),
         *printer.quote("Output" if run.result is None else "Result", _output(run)),
         *printer.quote("Error", run.error, "red"),
     ]

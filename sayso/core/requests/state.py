@@ -277,6 +277,8 @@ class MaskedSubject(KeepsDigits, Record):
 class Request(MaskedSubject, RequestState):
     """A call or question that waits, or waited, for people: its state and its masked subject."""
 
+    files: tuple[Attachment, ...] = ()
+    """As in its subject, but written even when empty, as the API writes it."""
     opened_by: str | None = None
     """The person or service whose credential started the run or opened the external request."""
     revisions: tuple[Revision, ...] = ()

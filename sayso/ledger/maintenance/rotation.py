@@ -12,10 +12,11 @@ from sayso.core.wording.text import listed
 from sayso.ledger.db.columns import is_encrypted
 from sayso.ledger.db.database import Database, Tx
 from sayso.ledger.db.paging import batches
-from sayso.ledger.db.schema import encryption_keys, metadata
+from sayso.ledger.db.schema import encryption_keys, files, metadata
 from sayso.ledger.maintenance import processes
 
 _AT_ONCE = 100
+_FILES_AT_ONCE = 4  # Each may have megabytes.
 
 
 @dataclass
@@ -55,7 +56,8 @@ class Rotation:
     def _of_table(self, table: sa.Table, columns: Sequence[sa.Column[Any]]) -> Iterator[str]:
         key, cipher = list(table.primary_key), self.db.cipher
         stored = [_raw(column).label(f"raw_{column.name}") for column in columns]
-        for rows in batches(self.db, sa.select(*key, *stored), key, _AT_ONCE):
+        size = _FILES_AT_ONCE if table is files else _AT_ONCE
+        for rows in batches(self.db, sa.select(*key, *stored), key, size):
             changes: dict[sa.Column[Any], list[dict[str, Any]]] = {each: [] for each in columns}
             for row in rows:
                 place = {f"key_{column.name}": row._mapping[column] for column in key}

@@ -4,15 +4,19 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
+from sayso.core.people.end_users import END_USER
 from sayso.core.people.principals import Principal
 from sayso.core.runs.transcript import Message
 from sayso.ledger.access.visibility import owns_run, sees_request, sees_run
 from sayso.ledger.db.database import Store, Tx, reads
-from sayso.ledger.db.schema import calls, requests, runs
+from sayso.ledger.db.schema import audience, calls, requests, runs
 
 # A call with no request has one of these statuses only if policy allowed it. A denied or invalid
 # call is withheld, because it may have been another team's to review.
 _HAS_RUN = ("succeeded", "failed", "unknown")
+_ASKS_STAFF = ~sa.exists().where(
+    audience.c.request_id == requests.c.id, audience.c.name == END_USER
+) | sa.exists().where(audience.c.request_id == requests.c.id, audience.c.name != END_USER)
 
 
 class Evidence(Store):
@@ -37,8 +41,9 @@ class Evidence(Store):
     ) -> list[Message]:
         """Filter messages that led to a call, as `visible_events` filters a timeline.
 
-        People's messages and the agent's words stay. Another team's call goes, with its result. So
-        do the results of the call's own turn, which came after it.
+        People's messages and the agent's words stay, and so does a call that only the end user was
+        asked about. Another team's call goes, with its result. So do the results of the call's own
+        turn, which came after it.
         """
         ids = {call.id for each in messages for call in each.calls}
         ids |= {each.id for each in messages if each.role == "tool" and each.id}
@@ -46,6 +51,7 @@ class Evidence(Store):
         may_read = sa.or_(
             sa.exists().where(runs.c.id == calls.c.run_id, owns_run(viewer)),
             its_request.where(sees_request(viewer)),
+            its_request & ~its_request.where(_ASKS_STAFF),
             ~its_request & calls.c.status.in_(_HAS_RUN),
         )
         turn_of = sa.select(calls.c.id, calls.c.run_id, calls.c.step)

@@ -25,6 +25,7 @@ async def drop_expired(runtime: Runtime) -> None:
         pass
     while await ledger.files.drop_unattached(await runtime.now(), _ORPHAN_AGE):
         pass
+    await ledger.drafts.drop_stale()
 
 
 @asynccontextmanager

@@ -100,6 +100,7 @@ async def show(ctx: PageDep, id: str) -> Response:
         start=start,
         stop=stop,
         last=last,
+        next_step=None if last.ended or before else _next_step(steps[last.id]),
         search=ctx.query.get("search"),
         notice=_refused(ctx) or _cancelling(last) or confirmation,
         sent=sent,
@@ -120,6 +121,12 @@ async def _steps(ctx: PageContext, run: Run, before: str | None) -> Steps:
         () if run.ended else await runtime.ledger.requests.list(me, run_id=run.id, status="pending")
     )
     return Steps(events, sub_runs.items[::-1], list(pending))
+
+
+def _next_step(steps: Steps) -> int:
+    """Return the first turn whose words the timeline does not have."""
+    said = (event for event in steps.events if event.kind == "model.said")
+    return max((event.data.get("step", -1) + 1 for event in said), default=0)
 
 
 async def _readable_files(ctx: PageContext, runs: list[Run]) -> set[str]:

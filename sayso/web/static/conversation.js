@@ -4,10 +4,12 @@
   // The observer reports after the next frame, so during a swap `atEnd` is still as it was before.
   const observer = new IntersectionObserver((entries) => (atEnd = entries.at(-1).isIntersecting));
   observer.observe(document.getElementById("newest"));
-  document.addEventListener("swapped", ({ target }) => {
-    if (!atEnd || !target.closest("main")) return;
-    document.getElementById("composer").scrollIntoView({ block: "nearest" });
-  });
+  for (const change of ["swapped", "grew"]) {
+    document.addEventListener(change, ({ target }) => {
+      if (!atEnd || !target.closest("main")) return;
+      document.getElementById("composer").scrollIntoView({ block: "nearest" });
+    });
+  }
 
   // A reload, Back or a copied address must not confirm the same message again.
   const here = new URL(location);

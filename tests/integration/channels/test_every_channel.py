@@ -7,15 +7,35 @@ from playwright.async_api import async_playwright
 
 from sayso import tool
 from sayso.agents.scripted import call
+from sayso.core.requests import notices
 from tests.support.channels import PEOPLE, TWO_OF_FINANCE
 from tests.support.forms import CODE, CODED, FILLED, PICK, clerk
 from tests.support.programs import chromium
 from tests.support.shop import REFUND, told
 from tests.support.slack_server import texts
 from tests.support.stack import eventually
+from tests.support.uploads import SERVICES
 from tests.support.visitor import Visitor, words
 
 DAY = timedelta(days=1)
+
+
+async def test_staff_are_not_told_of_a_request_that_only_an_end_user_can_decide(
+    sayso, shop, slack, smtp, hook
+):
+    channels = {"ops": slack.config(), "mail": smtp.config(), "desk": hook.config()}
+    rules = [{"tool": "refund", "effect": "ask", "approvers": ["end_user"]}]
+    config = {"people": PEOPLE, "services": SERVICES, "channels": channels, "rules": rules}
+    stack = await sayso(shop.agent(REFUND), notify=list(channels), **config)
+    request = await stack.pending(await stack.start(by="backend", end_user="c1"))
+
+    async def statuses():
+        due = notices.due(await stack.ledger.requests.state(request["id"]))
+        found = {notice.channel: await stack.ledger.deliveries.get(notice) for notice in due}
+        is_done = found and all(each and each.attempts for each in found.values())
+        return is_done and {channel: each.status for channel, each in found.items()}
+
+    assert await eventually(statuses) == {"ops": "skipped", "mail": "skipped", "desk": "sent"}
 
 
 async def test_reminder_on_day_1_escalation_on_day_2_two_approvers_on_day_3(

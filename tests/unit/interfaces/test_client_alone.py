@@ -162,7 +162,9 @@ def test_a_gate_that_could_not_do_its_job_is_refused(nowhere):
 def test_the_blocking_client_has_every_method_of_the_async_one():
     def surface(kind):
         methods = inspect.getmembers(kind, inspect.isfunction)
-        return {n: (inspect.signature(m), m.__doc__) for n, m in methods if n[0] != "_"}
+        found = {n: (inspect.signature(m), m.__doc__) for n, m in methods if n[0] != "_"}
+        signature, doc = found["stream"]  # Only one of them returns an async iterator.
+        return found | {"stream": (signature.parameters, doc)}
 
     assert surface(SyncClient) == surface(Client)
     assert not inspect.getmembers(SyncClient, inspect.iscoroutinefunction)

@@ -19,6 +19,10 @@ from sayso.core.json.strict import parse_json
 from sayso.core.wording import statements
 
 RequestId = Annotated[str, typer.Argument(metavar="ID", help="The request's id.")]
+Note = Annotated[
+    str | None,
+    typer.Option(metavar="TEXT", help="A private note, which only approvers and admins can read."),
+]
 Revision = Annotated[
     int | None,
     typer.Option(
@@ -34,6 +38,7 @@ def approve(
     comment: Annotated[
         str | None, typer.Option(metavar="TEXT", help="A comment to keep with your approval.")
     ] = None,
+    note: Note = None,
     edit: Annotated[
         str | None,
         typer.Option(
@@ -90,14 +95,16 @@ def approve(
     terms = {"scope": grant, **bounds} if grant else None
     new = None if edit is None else arguments.parse(edit)
     body = {"comment": comment, "arguments": new, "grant": terms, "revision": revision}
-    _decide(Session(name, data_dir), id, Client.approve, body, as_json)
+    _decide(Session(name, data_dir), id, Client.approve, body | {"note": note}, as_json)
 
 
 def reject(
     id: RequestId,
     reason: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="The reason, which the agent is told.")
+        str | None,
+        typer.Option(metavar="TEXT", help="The reason. The agent may repeat it to a customer."),
     ] = None,
+    note: Note = None,
     stop_run: Annotated[bool, typer.Option("--stop-run", help="End the run as well.")] = False,
     revision: Revision = None,
     as_json: Json = False,
@@ -106,7 +113,7 @@ def reject(
 ) -> None:
     """Reject a request, or decline a question."""
     body = {"reason": reason, "stop_run": stop_run, "revision": revision}
-    _decide(Session(name, data_dir), id, Client.reject, body, as_json)
+    _decide(Session(name, data_dir), id, Client.reject, body | {"note": note}, as_json)
 
 
 def reply(
@@ -118,6 +125,7 @@ def reply(
         str | None,
         typer.Option(metavar="JSON", help="A form's fields as an object, or a list of choices."),
     ] = None,
+    note: Note = None,
     as_json: Json = False,
     name: As = None,
     data_dir: DevDir = None,
@@ -126,7 +134,7 @@ def reply(
     if (text is None) == (value is None):
         raise typer.BadParameter("give either TEXT or --value.")
     body = {"answer": text, "value": None if value is None else parse_json(value, "--value")}
-    _decide(Session(name, data_dir), id, Client.reply, body, as_json)
+    _decide(Session(name, data_dir), id, Client.reply, body | {"note": note}, as_json)
 
 
 def reassign(

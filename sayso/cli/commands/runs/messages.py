@@ -7,14 +7,12 @@ from typing import Annotated
 import typer
 
 from sayso.cli.api_session import Session, collect
-from sayso.cli.options import As, DevDir, Json
+from sayso.cli.options import As, DevDir, Files, Json
+from sayso.cli.terminal.message_cards import message_lines
 from sayso.cli.terminal.printing import Printer, print_json
 from sayso.core.errors import Conflict, Unavailable
-from sayso.core.runs.transcript import Message
-from sayso.core.wording.text import visible_json
 
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="The run's id.")]
-_SPEAKERS = {"assistant": "Agent", "tool": "Result"}
 
 
 def tell(
@@ -28,6 +26,7 @@ def tell(
             help="An id for the message, which makes the command safe to repeat.",
         ),
     ] = None,
+    files: Files = None,
     as_json: Json = False,
     name: As = None,
     data_dir: DevDir = None,
@@ -35,7 +34,7 @@ def tell(
     """Send a message to a run. The model reads it at its next turn, and it decides nothing."""
     session = Session(name, data_dir)
     try:
-        message = session.run(lambda client: client.tell(run, text, id=id))
+        message = session.run(lambda client: client.tell(run, text, id=id, files=files or ()))
     except Conflict as error:
         if error.code != "ended" or "top_run_id" in error.extra:
             raise
@@ -56,14 +55,4 @@ def transcript(run: RunId, as_json: Json = False, name: As = None, data_dir: Dev
     if as_json:
         print_json(page)
     else:
-        printer.write(line for message in page for line in _lines(printer, message))
-
-
-def _lines(printer: Printer, message: Message) -> list[str]:
-    lines = printer.quote(_SPEAKERS.get(message.role, message.by or "Input"), message.text)
-    if not message.read:
-        lines += printer.field("", "The agent has not read this.", "yellow")
-    for call in message.calls:
-        given = call.question or visible_json(call.arguments or {})
-        lines += printer.quote("Call", f"{call.tool} {given}")
-    return lines
+        printer.write(line for message in page for line in message_lines(printer, message))

@@ -1,22 +1,26 @@
 """`sayso run`: start a run, follow its timeline, and prompt for its requests."""
 
 import asyncio
-from contextlib import suppress
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from itertools import zip_longest
 from typing import Annotated
 
 import typer
 
 from sayso.cli.api_session import Session, Status, through_outages
-from sayso.cli.options import As, DevDir, Json
+from sayso.cli.options import As, Context, DevDir, Files, Json
 from sayso.cli.terminal import keyboard, request_cards, run_cards
-from sayso.cli.terminal.printing import Printer, print_json
+from sayso.cli.terminal.drafts import LiveWords
+from sayso.cli.terminal.printing import Printer, Tone, print_json
 from sayso.cli.terminal.prompt import Prompt
 from sayso.client import Client
-from sayso.core.errors import Unavailable
+from sayso.core.errors import SaysoError, Unavailable
 from sayso.core.json.strict import parse_object
 from sayso.core.requests.state import Request
 from sayso.core.runs.run import Run
+from sayso.core.runs.stream import ResetEvent, TextEvent
 from sayso.core.wording.statements import still_needs
 from sayso.core.wording.text import visible
 
@@ -31,13 +35,8 @@ def run(
     input: Annotated[
         str | None, typer.Argument(metavar="INPUT", help="What the agent is to do.")
     ] = None,
-    context: Annotated[
-        str | None,
-        typer.Option(
-            metavar="JSON",
-            help="An object that tools and rules can read. Only an admin or a service may give it.",
-        ),
-    ] = None,
+    files: Files = None,
+    context: Context = None,
     continues: Annotated[
         str | None,
         typer.Option(
@@ -65,8 +64,8 @@ def run(
     """Start a run and follow it, prompting for its requests as `sayso review` does.
 
     The timeline and the prompts go to standard error, and only the run's output to standard output.
-    With --json, the run is printed in place of its output or id. Ctrl-C leaves the run going, and
-    an outage of the API is waited out.
+    With --json, the run is printed in place of its output or id. A terminal also shows the agent's
+    words as they are written. Ctrl-C leaves the run going, and an outage of the API is waited out.
 
     Without a terminal, the command names each request and waits while people decide elsewhere,
     which can take until the request's deadline.
@@ -80,7 +79,7 @@ def run(
     async def start(client: Client) -> Run:
         try:
             started = await client.start_run(
-                named, task, id=id, context=run_context, continues=continues
+                named, task, id=id, context=run_context, continues=continues, files=files or ()
             )
         except Unavailable as error:
             raise Unavailable(
@@ -116,6 +115,7 @@ class _Follower:
         self._session, self._client, self._id = session, client, id
         self._printer = Printer(err=True)
         self._terminal = keyboard.Terminal() if keyboard.is_there() else None
+        self._words = LiveWords(self._printer)
         self._after = 0
         self._prompted: set[tuple[str, int]] = set()
         self._announced: set[tuple[str, int]] = set()
@@ -123,14 +123,39 @@ class _Follower:
     async def follow(self) -> Run:
         self._printer.say(f"Run {self._id}", "bold")
         try:
-            while not (run := await through_outages(self._step)).ended:
-                pass
+            async with self._streaming():
+                while not (run := await through_outages(self._step, self._warn)).ended:
+                    pass
         except asyncio.CancelledError:
             self._printer.say("\nThe run goes on without this terminal. To look at it, or end it:")
             commands = (self._session.command(verb, self._id) for verb in ("show", "cancel"))
             self._printer.write(f"  {command}" for command in commands)
             raise
         return run
+
+    @asynccontextmanager
+    async def _streaming(self) -> AsyncIterator[None]:
+        """Show the agent's words as they come, if this is the foreground of a capable terminal."""
+
+        async def show() -> None:
+            # The timeline reports any fault, and has the words in the end.
+            with suppress(SaysoError):
+                async for event in self._client.stream(self._id):
+                    if isinstance(event, TextEvent | ResetEvent):
+                        self._words.take(event)
+
+        can_redraw = self._terminal and os.environ.get("TERM") != "dumb"
+        showing = asyncio.create_task(show()) if can_redraw else None
+        try:
+            yield
+        finally:
+            self._words.close()
+            if showing:
+                showing.cancel()
+
+    def _warn(self, text: str, tone: Tone) -> None:
+        with self._words.hidden():
+            self._printer.say(text, tone)
 
     async def _step(self) -> Run:
         # The timeline is read last, so that a request's events are printed before its prompt.
@@ -152,7 +177,10 @@ class _Follower:
             # The model's last words are the run's output, which is printed whole at the end.
             is_output = following is None or following.kind == "run.completed"
             if not (event.kind == "model.said" and is_output):
-                self._printer.write(run_cards.event_lines(self._printer, event))
+                with self._words.hidden():
+                    if event.kind == "model.said" and "step" in event.data:
+                        self._words.drop(event.data["step"])
+                    self._printer.write(run_cards.event_lines(self._printer, event))
 
     async def _attend(self, pending: list[Request]) -> bool:
         """Prompt for pending requests, or name them. Return whether there was a prompt."""
@@ -165,8 +193,9 @@ class _Follower:
                 continue
             if self._terminal and request_cards.can(request, me).awaited:
                 self._prompted.add(key)
-                await Prompt(self._terminal, self._client, me, request).run()
-                self._printer.say()
+                with self._words.hidden():
+                    await Prompt(self._terminal, self._client, me, request).run()
+                    self._printer.say()
                 return True
             if key not in self._announced:
                 self._announced.add(key)
@@ -175,6 +204,7 @@ class _Follower:
                     if request_cards.can(request, me).awaited
                     else ""
                 )
-                self._printer.say(f"{why}Waiting for {still_needs(request)}:", "yellow")
-                self._printer.write([f"  {self._session.command('show', request.id)}"])
+                with self._words.hidden():
+                    self._printer.say(f"{why}Waiting for {still_needs(request)}:", "yellow")
+                    self._printer.write([f"  {self._session.command('show', request.id)}"])
         return False

@@ -2,13 +2,15 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import Annotated
 
 import typer
 
-from sayso.cli.api_session import Session
+from sayso.cli.api_session import Session, collect
 from sayso.cli.options import As, DevDir, Json
 from sayso.cli.terminal import request_cards, run_cards
+from sayso.cli.terminal.message_cards import message_lines
 from sayso.cli.terminal.printing import Printer, print_json
 from sayso.client import Client
 from sayso.core.errors import NotFound
@@ -20,14 +22,20 @@ from sayso.core.runs.run import Run
 
 def show(
     id: Annotated[str, typer.Argument(metavar="ID", help="A run's id, or a request's.")],
+    messages: Annotated[
+        int,
+        typer.Option(
+            min=0, metavar="N", help="How many messages to show of what led to a request."
+        ),
+    ] = 20,
     as_json: Json = False,
     name: As = None,
     data_dir: DevDir = None,
 ) -> None:
     """Show a run or a request in full, with its timeline.
 
-    A request comes with what changed in each revision, and what became of its call. With --json,
-    the API's object has the timeline added as `events`.
+    A request comes with what changed in each revision, the conversation that led to it, and what
+    became of its call. With --json, the API's object has the timeline added as `events`.
     """
     session, printer = Session(name, data_dir), Printer()
 
@@ -47,6 +55,7 @@ def show(
             heading = "It waits for"
         else:
             lines = request_cards.request_card(printer, found)
+            lines += await _conversation(printer, client, found, messages)
             steps, heading = _ways_to_decide(session, found, await client.me()), "To decide"
         lines += ["", *printer.text("Timeline", "bold"), *run_cards.timeline(printer, events)]
         if steps:
@@ -63,6 +72,19 @@ async def _find(client: Client, id: str) -> Run | Request:
         with suppress(NotFound):
             return await read(id)
     raise NotFound(f"There is no run or request {id!r} that you may see.")
+
+
+async def _conversation(printer: Printer, client: Client, request: Request, most: int) -> list[str]:
+    """Lay out what led to a request, unless that is only the task and turn that its card shows."""
+    if not (most and request.run_id):
+        return []
+    page = await collect(partial(client.request_conversation, request), most)
+    if len(page) <= 2 and not page.next_cursor:
+        return []
+    lines = ["", *printer.text("Conversation", "bold")]
+    if page.next_cursor:
+        lines += printer.field("", "For earlier messages, raise --messages.", "dim")
+    return lines + [line for each in page.items[::-1] for line in message_lines(printer, each)]
 
 
 def _ways_to_decide(session: Session, request: Request, me: Principal) -> list[str]:

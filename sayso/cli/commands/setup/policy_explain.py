@@ -19,6 +19,7 @@ from sayso.core.json.exact import write_json
 from sayso.core.json.strict import parse_object
 from sayso.core.limits import GATEWAY_WAIT_SECONDS
 from sayso.core.masking.masks import mask
+from sayso.core.people.end_users import END_USER, check_id, plainly
 from sayso.core.requests.permissions import able_to_vote
 from sayso.core.wording.text import call_summary, did_you_mean
 from sayso.policy import Policy
@@ -40,6 +41,9 @@ def explain(
         ),
     ] = None,
     started_by: Annotated[str | None, typer.Option(help="Who started the run.")] = None,
+    end_user: Annotated[
+        str | None, typer.Option(metavar="ID", help="The customer whose run it is.")
+    ] = None,
     context: Annotated[str, typer.Option(metavar="JSON", help="The run's context.")] = "{}",
     facts: Annotated[
         str | None,
@@ -71,15 +75,18 @@ def explain(
     if started_by and not roster.principal(started_by):
         hint = did_you_mean(started_by, [*roster.people, *roster.services])
         raise Invalid(f"--started-by: there is no person or service {started_by!r}.{hint}")
+    if end_user is not None:
+        check_id(end_user, "--end-user")
     if tool == "ask_human" and not server:
-        asked_of = demands(config.policy.question_terms())
+        policy = config.policy
+        asked_of = demands(policy.end_user_terms() if end_user else policy.question_terms())
         raise Invalid(f"No rule applies to ask_human. A question goes to: {asked_of}.")
     arguments = parse(arguments_json)
     call = Call(
         agent=agent or "", tool=tool, arguments=arguments, server=server, started_by=started_by
     )
     call = call.but(context=parse_object(context, "--context"), above=tuple(above or ()))
-    call = call.but(facts=parse_object(facts or "{}", "--facts"))
+    call = call.but(facts=parse_object(facts or "{}", "--facts"), end_user=end_user)
     notes: list[str] = []
     secret: Collection[str] = ()
     public: Collection[str] = ()
@@ -94,6 +101,8 @@ def explain(
         notes.append("Without --file, the tool's own options and validation were not applied.")
     if not call.agent and any(rule.agent for rule in config.policy.rules.values()):
         notes.append("Without --agent, rules for particular agents were passed over.")
+    if not end_user and _asks_end_user(config.policy, call):
+        notes.append("Without --end-user, the run has no end user for a rule to ask.")
     if facts is None and _reads_facts(config.policy, call):
         notes.append("No lookup was run. Without --facts, the rules that read facts found none.")
     names = call.tool, *aliases
@@ -137,8 +146,12 @@ def explain(
             f"  {terms.name}: {lead}{demands(terms)}",
             *([f"    {terms.note}"] if terms.note else []),
         )
-        say(f"    may decide: {', '.join(asked[terms.name]) or 'nobody'}")
+        say(f"    may decide: {', '.join(map(plainly, asked[terms.name])) or 'nobody'}")
     say(*([""] if notes else []), *notes)
+
+
+def _asks_end_user(policy: Policy, call: Call) -> bool:
+    return any(END_USER in (m.rule.approvers or ()) for m in policy.match(call) if m.matched)
 
 
 def _reads_facts(policy: Policy, call: Call) -> bool:
