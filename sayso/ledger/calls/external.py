@@ -19,6 +19,7 @@ from sayso.core.calls.subjects import Subject
 from sayso.core.calls.verdicts import Call, Verdict
 from sayso.core.errors import Conflict
 from sayso.core.masking.masks import scrub
+from sayso.core.people.principals import Principal
 from sayso.core.people.roster import Roster
 from sayso.core.requests.recount import recount
 from sayso.core.requests.state import Request, RequestState
@@ -119,7 +120,7 @@ class ExternalRequests(Store):
         if row.erased_at:
             raise was_erased(ids.workflow_id(None, id))
         asked = body_digest(values.subject(tx, row.proposed), row.opened_by, row.started_by)
-        return view(row, row.opened_by), asked
+        return view(row, Principal(name=row.opened_by, role="service")), asked
 
     @reads
     def to_join(
