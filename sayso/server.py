@@ -14,6 +14,7 @@ from sayso.api.body_parsing import BodyLimit
 from sayso.api.callbacks import confirmation, webhook
 from sayso.api.routes import (
     budgets,
+    chat,
     codec,
     conversations,
     events,
@@ -79,6 +80,7 @@ def create_app(runtime: Runtime) -> FastAPI:
         runs,
         streams,
         conversations,
+        chat,
         files,
         events,
         grants,

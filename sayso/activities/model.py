@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from functools import cached_property
 from typing import NoReturn
 
 from pydantic_ai.messages import ModelMessage, ModelResponse
@@ -10,15 +11,19 @@ from temporalio.exceptions import ApplicationError
 
 from sayso.activities.adopted import AdoptedTurn
 from sayso.activities.base import Activities, expected_failure
+from sayso.activities.compaction.compactor import Asking, Compactor
+from sayso.activities.compaction.view import View
 from sayso.activities.conversation import Conversation
+from sayso.activities.drafts import DraftWriter, may_show_early
 from sayso.activities.model_retries import Tries
 from sayso.activities.proposals import Reader, TurnReader
 from sayso.activities.tool_contexts import tool_context
 from sayso.agents.adopted.agent import AdoptedAgent
 from sayso.agents.agent import Agent
 from sayso.agents.models.asking import ask_model
-from sayso.agents.models.failures import ModelFailure, UnusableReply
-from sayso.agents.models.files import attached
+from sayso.agents.models.failures import ContextFull, ModelFailure, UnusableReply
+from sayso.agents.models.files import attached, secrets_in
+from sayso.agents.models.words import Words
 from sayso.agents.serving import ServedAgent, Toolbox
 from sayso.agents.tools.base import ToolContext
 from sayso.core.calls.subjects import Subject
@@ -35,9 +40,18 @@ log = logging.getLogger(__name__)
 # Shorter than the activity's timeout, so that a model that hangs counts as a failed try.
 _REPLY_SECONDS = 3000
 _MOST_WRONG_ANSWERS = 5
+_MOST_WAITS_FOR_A_SUMMARY = 3
 
 
 class Model(Activities):
+    @cached_property
+    def _compactor(self) -> Compactor:
+        return Compactor(self.ledger)
+
+    @cached_property
+    def _drafts(self) -> DraftWriter:
+        return DraftWriter(self.ledger)
+
     async def take_turn(
         self, position: Position, run: Progress, past: Conversation, last: Past, reader: Reader
     ) -> tuple[Added | None, TurnEntry]:
@@ -63,25 +77,35 @@ class Model(Activities):
         )
         about = Subject(shown=masked, secrets=past.secrets, key=self.ledger.values.digest_key)
         about = about.with_secrets([*run.secrets, *last.edited_secrets])
-        prompt = past.prompt(last.results, [*last.unanswered, *run.unread.values()])
+        news = [call.news for call in run.late if call.news]
+        for file in run.unread_files:
+            about = about.with_secrets(await asyncio.to_thread(secrets_in, *file))
+        prompt = past.prompt(last.results, [*last.unanswered, *news, *run.unread.values()])
         prompt.parts = [*prompt.parts, *(attached(*file) for file in run.unread_files)]
         turn: TurnReader
+        agent = served.agent
         try:
             async with asyncio.timeout(_REPLY_SECONDS):
-                if isinstance(served.agent, AdoptedAgent):
-                    turn = await AdoptedTurn.take(
-                        self.runtime, position, run, served, about, past, last, prompt
-                    )
-                    response = turn.response(past, prompt)
-                else:
-                    box = await served.toolbox()
-                    ctx = tool_context(self.ledger, served, run_id, run)
-                    response = await _ask(served, box, ctx, [*past.messages, prompt])
-                    turn = TurnReader(self.runtime, position, run, served, box.tools, about)
+                box = await served.toolbox()
+                with self._drafts.draft(run_id, run.step, about.secrets) as draft:
+                    words = draft if may_show_early(agent, box.tools.values()) else None
+                    if isinstance(agent, AdoptedAgent):
+                        turn = await AdoptedTurn.take(
+                            self.runtime, position, run, served, about, past, last, prompt, words
+                        )
+                        response = turn.response(past, prompt)
+                    else:
+                        ctx = tool_context(self.ledger, served, run_id, run)
+                        asking = await _asking(served, box, ctx, run.step, about, words)
+                        view = View([*past.messages, prompt], past.compaction)
+                        response, new = await self._compactor.ask(asking, view)
+                        turn = TurnReader(
+                            self.runtime, position, run, served, box.tools, about, compaction=new
+                        )
         except TimeoutError:
             raise ModelFailure(f"The model gave no reply in {_REPLY_SECONDS} s.", True) from None
         except ModelFailure as error:  # A provider's complaint may quote the conversation.
-            error.args = (scrub(str(error), about.secrets),)
+            error.args = (scrub(f"{error}{_why_not_compacted(error, served)}", about.secrets),)
             raise
         return await turn.record(past, prompt, response, reader)
 
@@ -90,7 +114,7 @@ class Model(Activities):
             raise expected_failure(why, (), final=True)
 
         # Each message allows one more turn, so that this limit never leaves a message unread.
-        if run.step >= agent.max_steps + run.messages:
+        if run.step - (run.counts_from or 0) >= agent.max_steps + run.messages:
             fail(f"The agent reached max_steps ({agent.max_steps}) without a final answer.")
         if past.wrong_answers >= _MOST_WRONG_ANSWERS and past.feedback and past.feedback.is_fault:
             last = past.feedback.text
@@ -127,14 +151,36 @@ class Model(Activities):
         return expected_failure(message, (), wait=pause)
 
 
-async def _ask(
-    served: ServedAgent, box: Toolbox, ctx: ToolContext, messages: list[ModelMessage]
-) -> ModelResponse:
+def _why_not_compacted(error: ModelFailure, served: ServedAgent) -> str:
+    if isinstance(error, ContextFull) and isinstance(served.agent, AdoptedAgent):
+        return " An adopted agent keeps its own history, so trim or summarise it in its framework."
+    is_off = isinstance(error, ContextFull) and not served.agent.compaction
+    return " The agent has `compaction=False`." if is_off else ""
+
+
+async def _asking(
+    served: ServedAgent,
+    box: Toolbox,
+    ctx: ToolContext,
+    step: int,
+    about: Subject,
+    words: Words | None,
+) -> Asking:
     for clash in box.clashes:  # The server has changed its tools since the worker started.
         log.warning("%s Until then the second is left out.", clash)
     told = await served.instructions(ctx)
     told = "\n\n".join(filter(None, [told, *box.outages]))
-    with tracing.chat(served.agent, ctx.run_id) as span:
-        response = await ask_model(served.agent, messages, told, box.tools)
-        tracing.note_reply(span, response)
-    return response
+
+    async def send(messages: list[ModelMessage]) -> ModelResponse:
+        with tracing.chat(served.agent, ctx.run_id) as span:
+            try:
+                response = await ask_model(served.agent, messages, told, box.tools, words)
+            except ModelFailure:
+                if words:
+                    words.restart()
+                raise
+            tracing.note_reply(span, response)
+        return response
+
+    can_wait = Tries.so_far(step).failures < _MOST_WAITS_FOR_A_SUMMARY
+    return Asking(served.agent, ctx.run_id, step, told, box.tools, about.secrets, can_wait, send)

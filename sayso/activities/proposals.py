@@ -148,6 +148,8 @@ class TurnReader:
             refused = f"[{len(response.tool_calls)} calls were refused. {TOO_MANY_CALLS}]"
             text = f"{said}\n{refused}".strip()
             said = await _sparing_the_loop(len(text), partial(scrub, text, ()))
+        elif self.run.waiting and not response.tool_calls and self.served.agent.output:
+            pass  # These are words for someone who waits, and no attempt at the typed answer.
         elif typed := await self._answer(response, secrets):
             answer = typed
             said = said if response.tool_calls else answer.output or said
@@ -162,7 +164,9 @@ class TurnReader:
         new = NewTurn(
             turn, entry, self._usage(response), said, subjects, [*self.run.unread], *outcome
         )
-        return replace(new, files=[file.id for file, _ in self.run.unread_files])
+        files = [file.id for file, _ in self.run.unread_files]
+        told = [call.id for call in self.run.late if call.news]
+        return replace(new, files=files, waiting=self.run.waiting, told=told)
 
     def _planned(
         self, read: Sequence[_Proposal], secrets: Sequence[str], task: Masked, words: Masked | None
@@ -197,6 +201,9 @@ class TurnReader:
             if tool is None:
                 hint = did_you_mean(name, self.tools)
                 raise Invalid(f"There is no tool {name!r}.{hint} Tools: {', '.join(self.tools)}.")
+            # Any arguments count, or a reworded copy could be approved beside the first.
+            if not {tool.name, *tool.aliases}.isdisjoint(self.run.waiting.values()):
+                raise Invalid(f"An earlier call to {name} still waits. It must end first.")
             if tool is ask_human:
                 asked = tool.validate(arguments_of(part))
                 if asked["multiple"] and not asked["choices"]:

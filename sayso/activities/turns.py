@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from temporalio import activity
+from temporalio.exceptions import ApplicationError
 
 from sayso.activities.base import Activities, activity_named
 from sayso.activities.conversation import Conversation, conversation_cache
@@ -18,9 +19,10 @@ from sayso.activities.model_retries import Tries
 from sayso.activities.starting import Starting
 from sayso.activities.tools import Tools
 from sayso.agents.serving import ServedAgent
+from sayso.core.masking.masks import scrub
 from sayso.core.wire.activity_payloads import OpenCall, Position, TurnsInput, TurnsTaken
 from sayso.core.wire.names import Activity
-from sayso.core.wire.steps import Done
+from sayso.core.wire.steps import Done, RunSubAgent, Wait, WaitForCalls
 from sayso.core.wire.workflow_inputs import RunInput
 from sayso.ledger.calls.claims import OnlyNews
 from sayso.ledger.calls.executions import Owner
@@ -78,20 +80,33 @@ class Turns(Activities):
                 return stopped, past
             calls: Sequence[OpenCall] = ()
             known: Progress | None = None
-            if run.past.has_open_calls:
-                calls = await self.ledger.steps.of_turn(position, run.step - 1, self.meets)
-            else:
+            is_talking = run.counts_from is not None
+            if run.waiting:
+                late = [call.id for call in run.late if not call.news]
+                calls = await self.ledger.steps.of_turn(position, run.step - 1, self.meets, late)
+            if not run.waiting or (run.is_turn_due and _only_wait(calls, input.following)):
                 past, last = await self._conversation(position.run_id, input.start, run, past)
-                added, entry = await self._model.take_turn(position, run, past, last, self._reader)
+                try:
+                    added, entry = await self._model.take_turn(
+                        position, run, past, last, self._reader
+                    )
+                except ApplicationError as error:
+                    if not (run.waiting and error.non_retryable):
+                        raise
+                    cause = scrub(error.message, ())
+                    await self.ledger.late_calls.leave_unanswered(position.run_id, cause)
+                    return TurnsTaken(position=position, calls=tuple(calls)), past
+                calls = added.calls if added else ()
                 if added:
-                    past, calls = past.plus([entry]), added.calls
-                    position = position.but(progress=added.progress)
+                    past, position = past.plus([entry]), position.but(progress=added.progress)
                     if added.outcome:
                         return TurnsTaken(position=position, outcome=added.outcome), past
                     if added.reads:
                         calls, known = await self._make_reads(added, run)
             if not all(isinstance(call.step, Done) for call in calls):
-                return TurnsTaken(position=position, calls=tuple(calls)), past
+                return TurnsTaken(
+                    position=position, calls=tuple(calls), is_talking=is_talking
+                ), past
             if activity.is_worker_shutdown() or time.monotonic() - began > _LAST_START_SECONDS:
                 return TurnsTaken(position=position), past
             run = known or await self._progress(position, past)
@@ -117,7 +132,7 @@ class Turns(Activities):
         results = {id: task.result() for id, task in tasks.items()}
         calls = [c.but(step=results[c.id].step) if c.id in results else c for c in added.calls]
         news = [result for result in results.values() if isinstance(result, OnlyNews)]
-        if len(news) < len(calls):
+        if len(news) < len(calls) or run.counts_from is not None:
             return calls, None
         told, step = [each.observation for each in news], run.step + 1
         past, tokens = Past(results=told, first=step, ended=told), news[0].tokens
@@ -162,7 +177,9 @@ class Turns(Activities):
         input.
         """
         earlier = Past()
-        if past is None or run.past.first != past.turns or not run.step:
+        if run.past.is_enough:
+            past = Conversation(turns=run.past.first)
+        elif past is None or run.past.first != past.turns or not run.step:
             past, earlier = await self._inherited(run_id, run.continues)
         past = replace(past.plus(run.past.entries), epoch=run.epoch)
         if run.step:
@@ -180,6 +197,13 @@ class Turns(Activities):
         earlier = await self.ledger.turns.inherited(run_id, _known(kept))
         before = kept if kept and earlier.first else Conversation()
         return before.plus(earlier.entries).followed_up(), earlier
+
+
+def _only_wait(calls: Sequence[OpenCall], following: Sequence[str]) -> bool:
+    """Tell whether some calls wait, under the workflow's timers, and no tool is about to run."""
+    steps = {call.id: call.step for call in calls if not isinstance(call.step, Done)}
+    waits = (isinstance(step, Wait | WaitForCalls | RunSubAgent) for step in steps.values())
+    return bool(steps) and all(waits) and steps.keys() <= set(following)
 
 
 def _known(past: Conversation | None) -> tuple[int, int]:

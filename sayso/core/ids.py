@@ -15,6 +15,8 @@ from sayso.core.base import JsonObject
 from sayso.core.json.exact import Number, exact, without_padding, write_json
 
 ID_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.:-]{0,127}$"
+CHAT_ID_PATTERN = r"^[A-Za-z0-9_.:-]{1,128}$"
+"""The ids of conversations and their messages, which chat clients make up in their own ways."""
 Id = Annotated[str, StringConstraints(pattern=ID_PATTERN)]
 
 

@@ -64,6 +64,8 @@ class AgentRun(WaitingWorkflow):
         Its `progress` counts turns and claims. A ledger with a lower count has been restored.
         """
         self._ended_calls: set[str] = set()
+        self._moves = 0
+        """Counts the times that a call was taken in hand, came back from its tool, or ended."""
         self._children: list[asyncio.Task[Any]] = []
 
     @workflow.run
@@ -88,34 +90,65 @@ class AgentRun(WaitingWorkflow):
         The activity makes allowed read-only calls itself. It returns when a call has an effect or
         needs a person, or when the run has ended. It is not a local activity, during which the
         workflow would hear no signal or cancel.
+
+        Usually all calls end before the next turn. But a conversation's message is answered while
+        calls wait, so those go on waiting beside the next turns.
         """
-        while True:
-            await self.between_turns()
-            wakes_seen, info = self.wakes, workflow.info()
-            was_reset = info.original_execution_run_id != info.run_id
-            input = TurnsInput(
-                position=self._position, start=self.unstored_input, was_reset=was_reset
-            )
-            work = run_activity(
-                Activity.TAKE_TURNS, input, TurnsTaken, Lane.MODEL, "", TURNS_SECONDS
-            )
-            turns: TurnsTaken = await self.in_this_execution(work)
-            self.ui.display = turns.display
-            # The next execution would be handed the same open calls, so they must move on before
-            # continue-as-new is worthwhile.
-            self.has_progressed = not turns.calls
-            self._record_progress(turns.position)
-            if turns.outcome:
-                return turns.outcome
-            self._stop_if_cancelled(turns.is_stopping)
-            calls = [asyncio.create_task(self._make_call(call, wakes_seen)) for call in turns.calls]
-            try:
-                await asyncio.gather(*calls)
-            finally:
-                for call in calls:
-                    call.cancel()
-            self._ended_calls.clear()
-            self.has_progressed = True
+        calls: dict[str, asyncio.Task[None]] = {}
+        try:
+            while True:
+                await self.between_turns()
+                wakes_seen, messages_seen, moves_seen = self.wakes, self.messages, self._moves
+                turns = await self._until_calls(tuple(calls))
+                if turns.outcome:
+                    return turns.outcome
+                self._stop_if_cancelled(turns.is_stopping)
+                for call in turns.calls:
+                    if call.id not in calls:
+                        calls[call.id] = asyncio.create_task(self._make_call(call, wakes_seen))
+                        calls[call.id].add_done_callback(ignore_failure)
+                if turns.calls:
+                    await self._until_news(calls, messages_seen, moves_seen, turns.is_talking)
+                if all(call.done() for call in calls.values()):
+                    calls.clear()
+                    self._ended_calls.clear()
+                    self.has_progressed = True
+        finally:
+            for task in calls.values():
+                task.cancel()
+
+    async def _until_calls(self, following: tuple[str, ...]) -> TurnsTaken:
+        info = workflow.info()
+        input = TurnsInput(
+            position=self._position,
+            start=self.unstored_input,
+            was_reset=info.original_execution_run_id != info.run_id,
+            following=following,
+        )
+        work = run_activity(Activity.TAKE_TURNS, input, TurnsTaken, Lane.MODEL, "", TURNS_SECONDS)
+        turns: TurnsTaken = await self.in_this_execution(work)
+        self.ui.display = turns.display
+        # The next execution would be handed the same open calls, so they must move on before
+        # continue-as-new is worthwhile.
+        self.has_progressed = not turns.calls
+        self._record_progress(turns.position)
+        return turns
+
+    async def _until_news(
+        self, calls: dict[str, asyncio.Task[None]], messages: int, moves: int, is_talking: bool
+    ) -> None:
+        """Wait until all calls have ended, or a turn may be due sooner. Raise a call's failure."""
+
+        def is_over() -> bool:
+            ended = [call for call in calls.values() if call.done()]
+            return len(ended) == len(calls) or any(call.exception() for call in ended)
+
+        await workflow.wait_condition(
+            lambda: is_over() or self.messages != messages or (is_talking and self._moves != moves)
+        )
+        for call in calls.values():
+            if call.done():
+                call.result()
 
     async def _make_call(self, call: OpenCall, wakes_seen: int) -> None:
         """Take one call to its end: wait for a signal under a timer, and then run the tool.
@@ -123,6 +156,7 @@ class AgentRun(WaitingWorkflow):
         A signal proves nothing. The tool's activity claims only what the ledger shows approved.
         """
         step = call.step
+        self._moves += 1
         while not isinstance(step, Done):
             self._stop_if_cancelled(isinstance(step, Stop))
             wait = step if isinstance(step, Wait) else None
@@ -141,7 +175,9 @@ class AgentRun(WaitingWorkflow):
                     await self._start_sub_agent(step, call.summary)
                     await self.until_woken(step.run_id, wakes_seen)
             wakes_seen = self.wakes
+            has_run = isinstance(step, RunTool)
             step = await self._run_or_check(call, step, waited_for)
+            self._moves += has_run or isinstance(step, Done)
         self.track_wait(call.id, None)
         self._ended_calls.add(call.id)
 

@@ -14,7 +14,7 @@ from temporalio.exceptions import ActivityError
 from sayso.core.wire.activity_payloads import ChoreInput, HandSignal, HandSignals
 from sayso.core.wire.handovers import PASSED_ON
 from sayso.core.wire.lanes import Lane
-from sayso.core.wire.names import WAKE_SIGNAL, Activity
+from sayso.core.wire.names import NEW_MESSAGE, WAKE_SIGNAL, Activity
 from sayso.core.wire.signals import Serials, cancel_reason, commit_in, first_batch, require_decoded
 from sayso.core.wire.steps import Chore, Wait
 from sayso.core.wire.workflow_inputs import RunInput
@@ -77,6 +77,8 @@ class WaitingWorkflow:
         Callers note the count, as `wakes_seen`, before an activity reads the ledger. If it has
         risen by the time they would wait, the activity's answer may be stale, so they do not wait.
         """
+        self.messages = 0
+        """Counts the signals that say that a message wants an answer."""
         self.has_progressed = False
         """Whether this execution has done anything. Until then, it does not continue as new."""
         self.is_finishing = False
@@ -102,7 +104,9 @@ class WaitingWorkflow:
     def receive(self, name: str, data: bytes) -> None:
         """Wake a wait if Sayso sent the signal. Otherwise queue it for the ledger to judge."""
         self.has_progressed = True
-        if commit := commit_in(name, data):
+        if (commit := commit_in(name, data)) == (NEW_MESSAGE, ""):
+            self.messages += 1
+        elif commit:
             self._wake(*commit)
         else:
             self._by_hand.append(self._serials.identify(name, data))

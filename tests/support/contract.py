@@ -56,6 +56,8 @@ def check_reply(operation, status, headers, body):
     about = f"The OpenAPI document is untrue of the {status} of {operation['operationId']}"
     reply = operation["responses"].get(str(status))
     assert reply, f"{about}: there is no such status"
+    if status == 204:
+        return
     kind = headers["content-type"].partition(";")[0]
     assert kind in reply["content"], f"{about}: it is {kind}"
     sent = set(headers) - {"content-type", "content-length", "transfer-encoding", "connection"}

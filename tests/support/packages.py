@@ -17,6 +17,12 @@ def typescript_example():
     return npm_installed("typescript-example", EXAMPLES / "typescript") / "node_modules"
 
 
+@cache
+def chat_clients():
+    """The folder whose `node_modules` has the AI SDK, in two versions, and AG-UI's client."""
+    return npm_installed("chat-clients", EXAMPLES.parent / "tests" / "chat-clients")
+
+
 def path_with_node():
     return f"{node_bin()}{os.pathsep}{os.environ['PATH']}"
 
@@ -54,3 +60,4 @@ def installed(name, manifests, commands, **env):
 
 if __name__ == "__main__":
     typescript_example()
+    chat_clients()

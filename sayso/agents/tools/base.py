@@ -6,12 +6,14 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar
 
 from sayso.agents.user_code import invoke
 from sayso.core.arguments.rebuilding import Reading, apply_edit, reread
 from sayso.core.base import JsonObject
 from sayso.core.errors import ConfigError, Invalid, TooLarge
+from sayso.core.masking.secret_schemas import takes_secret
 from sayso.core.runs.run import ToolInfo
 from sayso.core.wording.durations import parse_duration
 
@@ -139,6 +141,10 @@ class BaseTool(ABC):
 
     async def facts(self, values: dict[str, Any], ctx: ToolContext) -> Any:
         return {}
+
+    @cached_property
+    def takes_secret(self) -> bool:
+        return bool(self.secret) or takes_secret(self.schema)
 
     def info(self) -> ToolInfo:
         return ToolInfo(

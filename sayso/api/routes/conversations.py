@@ -8,7 +8,7 @@ from sayso.api.replies import Message, Page
 from sayso.api.routing import CallerOrEndUser, Cursor, Limit, v1_router
 from sayso.core.base import JsonObject
 from sayso.core.errors import Forbidden
-from sayso.core.ids import ID_PATTERN
+from sayso.core.ids import CHAT_ID_PATTERN
 from sayso.core.json.strict import parse_object
 from sayso.core.runs.transcript import ConversationMessage
 from sayso.runtime.http.depends import RuntimeDep
@@ -20,7 +20,7 @@ CONTEXT_HEADER = "Sayso-Context"
 ConversationId = Annotated[
     str,
     Path(
-        pattern=ID_PATTERN,
+        pattern=CHAT_ID_PATTERN,
         description="An id of the caller's own choice, or that of any run in the conversation.",
     ),
 ]

@@ -5,10 +5,10 @@ from contextlib import suppress
 from typing import Annotated
 
 from fastapi import Header, Request, Response
-from fastapi.sse import KEEPALIVE_COMMENT, EventSourceResponse, format_sse_event
+from fastapi.sse import KEEPALIVE_COMMENT, format_sse_event
 
 from sayso.api.auth import authenticate
-from sayso.api.problems import with_headers
+from sayso.api.event_streams import described, event_stream
 from sayso.api.replies import Event, Page
 from sayso.api.routing import Caller, Cursor, Limit, Wait, v1_router
 from sayso.core.errors import SaysoError
@@ -16,22 +16,6 @@ from sayso.runtime.http.depends import RuntimeDep
 from sayso.services import events
 
 router = v1_router("events")
-
-_HEADERS = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-_FIELDS = {
-    "id": {"type": "string"},
-    "retry": {"type": "integer"},
-    "data": {
-        "type": "string",
-        "contentMediaType": "application/json",
-        "contentSchema": {"$ref": "#/components/schemas/Event"},
-    },
-}
-# OpenAPI 3.2 describes a stream's messages with `itemSchema`. In 3.1 that must be an extension.
-_STREAM = {
-    "schema": {"type": "string"},
-    "x-oai-itemSchema": {"type": "object", "properties": _FIELDS},
-}
 
 
 @router.get("/runs/{id}/events", response_model=Page[Event])
@@ -59,13 +43,7 @@ async def request_events(
     return Page[Event].of(await events.of_request(runtime, caller, id, limit, cursor))
 
 
-# Not one of FastAPI's own SSE routes. Those give each stream tasks and a timer, which makes idle
-# streams costly.
-@router.get(
-    "/events",
-    response_class=Response,
-    responses={200: {"content": {"text/event-stream": _STREAM}} | with_headers(_HEADERS)},
-)
+@router.get("/events", response_class=Response, responses=described(Event))
 async def stream_events(
     runtime: RuntimeDep,
     request: Request,
@@ -103,4 +81,4 @@ async def stream_events(
         if not can_resume:
             yield format_sse_event(id=str(after))
 
-    return EventSourceResponse(messages(), headers=_HEADERS)
+    return event_stream(messages())

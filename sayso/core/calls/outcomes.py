@@ -8,7 +8,9 @@ from sayso.core.base import Record
 from sayso.core.json.exact import write_json
 from sayso.core.limits import MAX_OBSERVATION_CHARS
 from sayso.core.masking.masks import Masked, MaskedJson
+from sayso.core.people.end_users import is_reserved
 from sayso.core.requests.state import CallEnd, RequestState
+from sayso.core.wording.text import shorten, with_reason
 
 CallStatus = Literal["open", CallEnd]
 
@@ -63,6 +65,20 @@ def skipped(reason: str) -> CallOutcome:
 POLICY_NOW_ASKS = skipped("the policy changed, and now asks for approval. Call it again.")
 
 
+STILL_WAITS = (
+    "No outcome yet: this call still waits, most likely for a person's decision. Do not make it "
+    "again, and do not say that it is done. You will be told when it has ended."
+)
+
+
+LATE_NEWS = "[Not from the user. "
+
+
+def late_news(summary: str, observation: str) -> str:
+    """Tell the model how a call ended, after it was told that the call still waits."""
+    return f"{LATE_NEWS}Your call {summary}, which waited, has now ended.]\n{observation}"
+
+
 def cancelled(reason: str | None) -> CallOutcome:
     if not reason:
         text = "Cancelled, and not run."
@@ -83,8 +99,9 @@ def interrupted() -> CallOutcome:
     return CallOutcome(status="unknown", observation=text)
 
 
-def repeated(outcome: str) -> CallOutcome:
-    """The outcome of a call that repeats a rejected call. `outcome` describes the rejection."""
+def repeated(rejected: RequestState) -> CallOutcome:
+    """The outcome of a call that repeats the call of a rejected request."""
+    outcome = shorten(with_reason(f"rejected by {_settler(rejected)}", rejected.reason), 300)
     return CallOutcome(
         status="rejected",
         observation=f"Not run: the same call was already {outcome}\n"
@@ -124,7 +141,7 @@ def unknown(question: RequestState) -> CallOutcome:
     `question` is the request that asked people whether the tool had its effect.
     """
     finding = (
-        f"Asked whether it took effect, {question.settled_by} answered: {question.answer}"
+        f"Asked whether it took effect, {_settler(question)} answered: {question.answer}"
         if question.status == "answered"
         else "Nobody said whether it took effect, so that is unknown."
     )
@@ -167,8 +184,10 @@ def edit_note(arguments: MaskedJson | None, omitted: Sequence[str] = ()) -> str:
 
 
 def _settler(request: RequestState) -> str:
-    is_end_user = any(each.role == "end_user" for each in request.decisions[-1:])
-    return "the user" if is_end_user else request.credited(request.settled_by or "")
+    """Name who settled a request. An end user's agent learns no name, since it may repeat it."""
+    if request.end_user:
+        return "the user" if is_reserved(request.settled_by or "") else "staff"
+    return request.credited(request.settled_by or "")
 
 
 def _with_full_stop(sentence: str) -> str:

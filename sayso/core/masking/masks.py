@@ -67,10 +67,20 @@ def mask(
 
 def scrub(text: str, secrets: Iterable[str], public: Collection[str] = ()) -> Masked:
     """Mask free text, such as a result or an error, which may echo a call's secrets."""
-    spellings = {each for value in secrets for each in spellings_of(value)} if text else set()
-    for value in sorted(spellings, key=lambda value: (-len(value), value)):
-        text = text.replace(value, MASK)
+    text = text and with_known_masked(text, all_spellings(secrets))
     return Masked(_mask_text(text, [], public))
+
+
+def all_spellings(secrets: Iterable[str]) -> list[str]:
+    """List the spellings of some secrets, longest first, so that none is masked only in part."""
+    spellings = {each for value in secrets for each in spellings_of(value)}
+    return sorted(spellings, key=lambda value: (-len(value), value))
+
+
+def with_known_masked(text: str, spellings: Iterable[str]) -> str:
+    for value in spellings:
+        text = text.replace(value, MASK)
+    return text
 
 
 def mask_value(value: Any, secrets: Collection[str], public: Collection[str]) -> tuple[Any, Masked]:

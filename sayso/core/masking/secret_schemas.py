@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from sayso.core.arguments.shapes import Shape
+from sayso.core.masking.secret_patterns import is_credential
 
 UNNAMED = ""
 """Stands for a declaration that names no key, as under the top `additionalProperties`."""
@@ -63,3 +64,8 @@ def _nodes(node: Any, key: str) -> Iterator[tuple[str, dict[str, Any]]]:
                     yield from _nodes(item, name if keyword == "properties" else _DEFINITION)
             else:
                 yield from _nodes(inner, key)
+
+
+def takes_secret(schema: Any) -> bool:
+    """Tell whether a schema has a key that is declared a secret, or is named like a credential."""
+    return any(is_secret(node) or is_credential(str(key)) for key, node in _nodes(schema, UNNAMED))

@@ -21,6 +21,7 @@ from sayso.core.requests.grants import Grant
 from sayso.core.requests.notices import Notice
 from sayso.core.requests.reveals import Reveal
 from sayso.core.requests.state import RequestState, RuleState
+from sayso.core.runs.compaction import Compaction
 from sayso.core.runs.run import Event
 from sayso.core.runs.turns import PlannedCall
 from sayso.core.wire.lanes import Lane
@@ -163,8 +164,26 @@ def model_said(step: int, text: Masked) -> NewEvent:
     return _event("model.said", shorten(text, 300), step=step, text=shorten(text, EVENT_CHARS))
 
 
+def compacted(how: Compaction) -> NewEvent:
+    """Report that the model reads a shortened conversation. The summary itself is not shown."""
+    done = [f"a summary stands for the first {counted(how.summarised, 'turn')}"] * bool(
+        how.summarised
+    )
+    done += [f"{counted(how.hidden, 'turn')} will be summarised later"] * bool(how.hidden)
+    done += ["old results and files are set aside"] * (how.old > how.hidden)
+    done += ["what is too long is cut"] * (how.most_chars is not None)
+    done += ["some files are left out"] * (how.most_files is not None)
+    summary = f"Shortened for the model's context window: {listed(done, 'and')}"
+    summary += f". The summary failed: {how.fault}" if how.fault else ""
+    return _event("model.compacted", summary, summarised=how.summarised, hidden=how.hidden)
+
+
 def model_retrying(cause: Masked) -> NewEvent:
     return _event("model.retrying", f"Will try again: {cause}")
+
+
+def model_gave_no_answer(cause: Masked) -> NewEvent:
+    return _event("model.failed", f"The agent could not answer, and goes on waiting. {cause}")
 
 
 def call_assessed(

@@ -47,6 +47,8 @@ class TurnsInput(KeepsDigits, Record):
     start: RunInput | None = None
     """Set only until the run has made progress. After that the ledger has the input."""
     was_reset: bool = False
+    following: tuple[str, ...] = ()
+    """The calls that the workflow has in hand. A turn may be taken while only these wait."""
 
 
 class OpenCall(Record):
@@ -73,6 +75,8 @@ class TurnsTaken(Record):
     calls: tuple[OpenCall, ...] = ()
     outcome: RunOutcome | None = None
     is_stopping: bool = False
+    is_talking: bool = False
+    """Whether a turn may be due before all calls have ended, since someone is in conversation."""
     display: Display = Display()
 
 

@@ -4,6 +4,7 @@ A workflow does not remember how far a call has come. After a retry, a reset or 
 the workflow simply asks for the next step again.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -20,6 +21,7 @@ from sayso.core.wire.steps import Done, RunSubAgent, RunTool, Step, Stop, WaitFo
 from sayso.core.wire.waits import wait_for
 from sayso.core.wording.text import shorten
 from sayso.ledger.calls import calls, open_calls
+from sayso.ledger.calls.calls import CallRow
 from sayso.ledger.calls.open_calls import CallState
 from sayso.ledger.db import schema, values
 from sayso.ledger.db.database import Store, Tx, writes
@@ -111,7 +113,7 @@ class NextStep:
         return RunTool(summary=subject.summary)
 
     def _planned(self) -> PlannedCall:
-        return calls.turn_of(self._tx, self._run.id, self._row.step).calls[self._row.position]
+        return _planned(self._tx, self._run, self._row)
 
     def _question(self, id: str, spec: RequestSpec) -> Step | None:
         stored = requests.read(self._tx, id) or self._open(id, spec)
@@ -153,8 +155,8 @@ class NextStep:
         for row in self._tx.execute(_REJECTED, where).all():
             earlier = values.subject(self._tx, row.proposed)
             if earlier.shown.server == subject.shown.server and subject.has_arguments_of(earlier):
-                outcome = shorten(RequestState.model_validate_json(row.state).outcome, 300)
-                calls.close(self._tx, self._row.id, outcomes.repeated(outcome))
+                rejected = RequestState.model_validate_json(row.state)
+                calls.close(self._tx, self._row.id, outcomes.repeated(rejected))
                 return True
         return False
 
@@ -228,11 +230,18 @@ class Steps(Store):
         return result_of(tx, run, open_calls.read(tx, call_id), meets)
 
     @writes
-    def of_turn(self, tx: Tx, position: Position, step: int, meets: Meets) -> list[OpenCall]:
-        """Return the next step of each call in a turn."""
+    def of_turn(
+        self, tx: Tx, position: Position, step: int, meets: Meets, late: Sequence[str] = ()
+    ) -> list[OpenCall]:
+        """Return the next step of each call in a turn, and of these calls of earlier turns."""
         run = owners.lock_at(tx, position)
+        ids = [*late, *(planned.id for planned in calls.turn_of(tx, run.id, step).calls)]
         return [
-            open_call(tx, run, call, planned, meets)
-            for planned in calls.turn_of(tx, run.id, step).calls
-            if (call := open_calls.read(tx, planned.id))
+            open_call(tx, run, call, _planned(tx, run, call.row), meets)
+            for id in ids
+            if (call := open_calls.read(tx, id))
         ]
+
+
+def _planned(tx: Tx, run: LockedRun, row: CallRow) -> PlannedCall:
+    return calls.turn_of(tx, run.id, row.step).calls[row.position]

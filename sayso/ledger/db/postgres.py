@@ -151,6 +151,10 @@ class Postgres:
             results.cursor.nextset()
             return results.cursor.fetchone()
 
+    def notify(self, connection: sa.Connection, kind: str) -> None:
+        """Tell listeners of a commit that adds no event. `kind` is a constant in Sayso's code."""
+        connection.exec_driver_sql(f"NOTIFY {_CHANNEL}, '{kind}'")
+
     @contextmanager
     def unprepared(self, connection: sa.Connection) -> Iterator[None]:
         """Have each statement in the block planned for its own values."""

@@ -44,6 +44,9 @@ class Sqlite:
         """Return the first row of `query`. SQLite allows only one writer, so no lock is needed."""
         return connection.exec_driver_sql(query).first()
 
+    def notify(self, connection: sa.Connection, kind: str) -> None:
+        """Do nothing. SQLite has no listeners, so its readers poll."""
+
     def rewrite_file(self, connection: sa.Connection) -> None:
         """Rebuild the file, and empty the write-ahead log unless a reader is using the log.
 

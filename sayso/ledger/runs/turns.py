@@ -1,18 +1,20 @@
 """Storing and reading a run's conversation, as one immutable row for each turn."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from sayso.core.base import JsonObject, Record
+from sayso.core.calls import outcomes
 from sayso.core.calls.outcomes import CallOutcome
 from sayso.core.calls.subjects import Subject
 from sayso.core.limits import TURNS_SECONDS
 from sayso.core.masking.masks import Masked
 from sayso.core.runs import timeline
 from sayso.core.runs.attachments import Attachment
+from sayso.core.runs.compaction import Compaction, PastCall
 from sayso.core.runs.erasure import was_erased
 from sayso.core.runs.run import Usage
 from sayso.core.runs.turns import Turn
@@ -30,12 +32,16 @@ from sayso.ledger.db.schema import calls as calls_table
 from sayso.ledger.db.schema import messages, turns
 from sayso.ledger.db.schema import runs as runs_table
 from sayso.ledger.requests.grants import Meets
-from sayso.ledger.runs import files, lineage, owners, runs, texts
+from sayso.ledger.runs import compactions, files, late_calls, lineage, owners, runs, texts
+from sayso.ledger.runs.late_calls import LateCall
 from sayso.ledger.runs.lineage import Ancestor
 from sayso.ledger.runs.owners import LockedRun
 
 _RUN_ID = sa.bindparam("run_id", type_=turns.c.run_id.type)
 _STEP = sa.bindparam("step", type_=sa.Integer)
+_LAST_ASKED = sa.select(sa.func.max(messages.c.step)).where(
+    messages.c.run_id == _RUN_ID, messages.c.wants_answer.is_not(None)
+)
 _SENT = sa.select(sa.func.count()).where(messages.c.run_id == runs_table.c.id).label("messages")
 _LAST = sa.select(sa.func.max(turns.c.step)).where(turns.c.run_id == runs_table.c.id).label("last")
 _RUN = sa.select(runs_table, _SENT, _LAST).where(runs_table.c.id == _RUN_ID)
@@ -44,14 +50,16 @@ _FROM_STEP = (
 )
 _TURN = sa.select(turns).where(turns.c.run_id == _RUN_ID, turns.c.step == _STEP)
 _RESULTS = (
-    sa.select(*calls_table.c["observation", "proposed", "subject", "status", "ended_at"])
+    sa.select(
+        *calls_table.c["id", "tool", "observation", "proposed", "subject", "status", "ended_at"]
+    )
     .where(calls_table.c.run_id == _RUN_ID, calls_table.c.step == _STEP)
     .order_by(calls_table.c.position)
 )
 
 
 Observation = str | list[Any] | None
-"""What the model is told of a call: text, or a list of text and files. None for an open call.
+"""What the model is told of a call: text, or a list of text and files. None if it has none.
 
 For an adopted agent, the list has the text and then the result in its framework's own form.
 """
@@ -73,6 +81,8 @@ class TurnEntry:
     feedback: Feedback | None = None
     parsed: Any = field(default=None, compare=False)
     """The prompt and the reply themselves, if their writer has kept them."""
+    compaction: Compaction | None = None
+    """Set if this turn was the first to use it. `secrets` then has the earlier turns' too."""
 
 
 @dataclass(frozen=True)
@@ -92,11 +102,14 @@ class Past:
     This is the run's input, before its first turn. A follow-up also gets what the earlier runs
     left: their unread messages, and the input of any run that ended before taking a turn.
     """
-    has_open_calls: bool = False
+    open_calls: dict[str, str | None] = field(default_factory=dict)
+    """The last turn's calls that have not ended, with their tools."""
     first: int = 0
     """How many turns before `entries` were left out, because the caller has them cached."""
     ended: list[Observation] = field(default_factory=list)
     """The `results` of the calls that have ended, in the order that they did."""
+    is_enough: bool = False
+    """True if a summary covers every turn before `entries`, so the caller needs none of them."""
 
 
 class AtCall(NamedTuple):
@@ -141,6 +154,25 @@ class Progress:
     unread_files: Sequence[tuple[Attachment, bytes]]
     messages: int
     """How many messages the run has been sent in all."""
+    counts_from: int | None
+    """The turn that reads the latest message of a conversation. `max_steps` counts from there.
+
+    None if the run has had no such message, and so takes no turn while calls wait.
+    """
+    wants_answer: bool
+    """Whether an unread message gets a turn even while calls wait."""
+    late: Sequence[LateCall]
+
+    @property
+    def waiting(self) -> dict[str, str | None]:
+        """The calls that have not ended, with their tools."""
+        return {call.id: call.tool for call in self.late if not call.news} | self.past.open_calls
+
+    @property
+    def is_turn_due(self) -> bool:
+        """Whether the model has something to read, although some calls have not ended."""
+        has_results = bool(self.past.results and not self.past.open_calls)
+        return self.wants_answer or has_results or any(call.news for call in self.late)
 
 
 @dataclass(frozen=True)
@@ -160,6 +192,10 @@ class NewTurn:
     result: Any = None
     files: Sequence[str] = ()
     """The ids of the files that the model was given for the first time."""
+    waiting: Collection[str] = ()
+    """The ids of the earlier turns' calls that, as far as the model knows, still wait."""
+    told: Collection[str] = ()
+    """The ids of the late calls whose outcomes the model was given."""
 
 
 class Added(NamedTuple):
@@ -197,25 +233,41 @@ def _past(tx: Tx, run: Any, known: tuple[int, int], taken: int) -> Past:
     `known` is the epoch and the number of the turns that the caller has cached. Those turns are
     left out, unless the cache is out of date.
     """
-    run_id, (epoch, first) = run.id, known
-    first = first if epoch == (run.lost_progress or 0) and first <= taken else 0
+    run_id, first = run.id, known[1] if _is_cached(run, known, taken) else 0
     before = tx.execute(_RESULTS, {"run_id": run_id, "step": taken - 1}).all() if taken else []
     edited = [values.subject(tx, row.subject) for row in before if row.subject != row.proposed]
     secrets = [secret for subject in edited for secret in subject.secrets]
-    is_open = any(row.status == "open" for row in before)
-    results, entries = [row.observation for row in before], _entries(tx, run_id, first, taken)
-    return Past(entries, results, secrets, [], is_open, first, _as_they_ended(before))
+    still_open = {row.id: row.tool for row in before if row.status == "open"}
+    results = [outcomes.STILL_WAITS if r.id in still_open else r.observation for r in before]
+    entries = _entries(tx, run_id, first, taken)
+    return Past(entries, results, secrets, [], still_open, first, _as_they_ended(before))
 
 
 def _entries(tx: Tx, run_id: str, first: int, taken: int) -> list[TurnEntry]:
     rows = tx.execute(_FROM_STEP, {"run_id": run_id, "step": first}).all() if first < taken else []
-    return [
-        TurnEntry(
-            row.messages, row.secrets, row.feedback and Feedback.model_validate_json(row.feedback)
-        )
-        for row in rows
-        if row.step < taken
-    ]
+    return [_entry(row) for row in rows if row.step < taken]
+
+
+def _entry(row: Any) -> TurnEntry:
+    feedback = row.feedback and Feedback.model_validate_json(row.feedback)
+    compaction = row.compaction and Compaction.model_validate_json(row.compaction)
+    return TurnEntry(row.messages, row.secrets, feedback, compaction=compaction)
+
+
+def _own_past(tx: Tx, run: Any, known: tuple[int, int], taken: int) -> Past:
+    """Act as `_past`, and also leave out the turns that a summary covers if none is cached."""
+    is_cold = taken and not _is_cached(run, known, taken)
+    if is_cold and (first := compactions.first_needed(tx, run.id, taken)) is not None:
+        return replace(_past(tx, run, (_epoch(run), first), taken), is_enough=True)
+    return _past(tx, run, known, taken)
+
+
+def _epoch(run: Any) -> int:
+    return run.lost_progress or 0
+
+
+def _is_cached(run: Any, known: tuple[int, int], taken: int) -> bool:
+    return known[0] == _epoch(run) and 0 < known[1] <= taken
 
 
 def _as_they_ended(rows: Sequence[Any]) -> list[Observation]:
@@ -252,13 +304,17 @@ class Turns(Store):
         unread = runs.unread(tx, run_id) if run.messages else ()
         unread = [row for row in unread if row.position < run.messages]
         attached, has_news = files.attachments(run.files), bool(unread or not step)
+        late = late_calls.of_run(tx, run_id) if run.messages else []
+        counts_from = tx.execute(_LAST_ASKED, {"run_id": run_id}).scalar() if run.messages else None
+        if any(row.wants_answer is not None for row in unread):
+            counts_from = step
         return Progress(
             started_by=run.started_by,
             input=run.input,
             context=run.context or {},
             end_user=run.end_user,
             files=attached,
-            secrets=run.secrets or (),
+            secrets=[*(run.secrets or ()), *(each for call in late for each in call.secrets)],
             continues=run.continues,
             above=lineage.above(tx, run_id) if run.parent_id else [],
             tokens=run.input_tokens + run.output_tokens,
@@ -268,10 +324,13 @@ class Turns(Store):
             outcome=runs.as_outcome(run_id, run.status, run.output, run.error) if is_over else None,
             failed_in=run.failed_in,
             is_stopping=bool(run.stopping),
-            past=_past(tx, run, known, step),
+            past=_own_past(tx, run, known, step),
             unread={row.id: row.text for row in unread},
             unread_files=files.unread(tx, attached) if has_news else (),
             messages=run.messages,
+            counts_from=counts_from,
+            wants_answer=any(row.wants_answer for row in unread),
+            late=late,
         )
 
     @reads
@@ -280,24 +339,34 @@ class Turns(Store):
 
         The caller may have cached the conversation of the run that this one continues. `known` is
         that cache's `Progress.epoch` and its number of turns. If the cache is still valid, only the
-        turns after it are read. Otherwise every earlier run is read in full.
+        turns after it are read. Otherwise the turns since the last summary are.
         """
         own = tx.first(_RUN, run_id=run_id)
         before, count = tx.first(_RUN, run_id=own.continues), own.inherited_turns
-        if known[1] and not before.erased_at and (rest := _past(tx, before, known, count)).first:
-            return replace(rest, unanswered=[m.text for m in left_unread(tx, before.id, count)])
-        entries: list[TurnEntry] = []
-        last, unanswered = Past(), list[str]()
-        for run, taken in chain(tx, run_id)[:-1]:
-            if run.erased_at:
-                raise was_erased(run.id)
-            if taken:
-                last, unanswered = _past(tx, run, (0, 0), taken), []
-                entries += last.entries
-            else:
-                unanswered.append(run.input)
-            unanswered += [message.text for message in left_unread(tx, run.id, taken or 0)]
-        return Past(entries, last.results, last.edited_secrets, unanswered, ended=last.ended)
+        unanswered = list[str]()
+        while True:  # Go back to the last run that took a turn.
+            if before.erased_at:
+                raise was_erased(before.id)
+            unread = [message.text for message in left_unread(tx, before.id, count)]
+            late = late_calls.of_run(tx, before.id) if before.messages else []
+            unread[:0] = (call.news for call in late if call.news)
+            unanswered[:0] = unread if count else [before.input, *unread]
+            if count:
+                break
+            if not before.continues:
+                return Past(unanswered=unanswered)
+            before, count = tx.first(_RUN, run_id=before.continues), before.inherited_turns
+        if before.id == own.continues and _is_cached(before, known, count):
+            return replace(_past(tx, before, known, count), unanswered=unanswered)
+        last = _past(tx, before, (_epoch(before), count), count)
+        entries = [*map(_entry, compactions.needed_turns(tx, before.id, count))]
+        return replace(last, entries=entries, unanswered=unanswered, first=0)
+
+    @reads
+    def past_calls(
+        self, tx: Tx, run_id: str, taken: int, read_only: Sequence[str], shown: int, most: int
+    ) -> tuple[list[PastCall], dict[str, int]]:
+        return compactions.past_calls(tx, run_id, taken, shown, read_only, most)
 
     @reads
     def at_call(self, tx: Tx, call: CallRow, with_results: bool) -> AtCall:
@@ -334,9 +403,10 @@ class Turns(Store):
         """
         run, turn, entry = owners.lock_at(tx, position), new.turn, new.entry
         overtaken = turn.final and any(row.id not in new.read for row in runs.unread(tx, run.id))
-        turn = turn.but(final=False) if overtaken else turn
+        turn = turn.but(final=False) if overtaken or new.waiting else turn
         row: JsonObject = {"messages": entry.messages, "secrets": list(entry.secrets)}
         row |= {"feedback": entry.feedback.model_dump_json()} if entry.feedback else {}
+        row |= {"compaction": entry.compaction.model_dump_json()} if entry.compaction else {}
         row |= {"run_id": run.id, "step": step, "turn": turn.model_dump_json()}
         if run.goes_on and run.progress == position.progress:  # So nobody has stored this turn.
             tx.insert(turns, **row)
@@ -352,6 +422,10 @@ class Turns(Store):
             read = messages.c.run_id == run.id, messages.c.id.in_(new.read)
             tx.execute(messages.update().where(*read).values(step=step))
         files.mark_read(tx, new.files)
+        late_calls.mark(tx, new.waiting, is_late=True)
+        late_calls.mark(tx, new.told, is_late=False)
+        if entry.compaction:
+            tx.emit(timeline.compacted(entry.compaction), run.id)
         if new.said:
             tx.emit(timeline.model_said(step, new.said), run.id)
         if new.said and not (turn.final and new.said == new.output):

@@ -10,7 +10,9 @@ from sayso.core.people.principals import Principal
 from sayso.core.runs.run import Event
 from sayso.ledger import Ledger
 from sayso.ledger.access.visibility import Relation, relations_of
+from sayso.ledger.runs.drafts import NEW_PIECES
 from sayso.runtime.background import attempt, in_background, repeating, wait_for_event
+from sayso.runtime.live.drafts import DraftReader, RunFeed
 from sayso.runtime.live.feed import Feed
 
 T = TypeVar("T")
@@ -39,7 +41,7 @@ class _Flag:
             self.news.set()
 
 
-Waiter = _Flag | Feed
+Waiter = _Flag | Feed | RunFeed
 
 
 class EventWatcher:
@@ -56,6 +58,7 @@ class EventWatcher:
         """The waiters that follow a viewer's events, under each of that viewer's relations."""
         self._wanted: Counter[Kinds] = Counter()
         self._look_now = asyncio.Event()
+        self._drafts = DraftReader(ledger)
         self._announced = False
         self._last_id = 0
         self.closing = False
@@ -79,6 +82,13 @@ class EventWatcher:
         """Yield a feed of the viewer's events, from after the id given."""
         feed = Feed(self._ledger, viewer, after)
         with self._filed(feed, self._by_relation, relations_of(viewer)):
+            yield feed
+
+    @contextmanager
+    def run_feed(self, run_id: str) -> Iterator[RunFeed]:
+        """Yield a feed that notes a run's events, and gets the words that its model is writing."""
+        feed = RunFeed()
+        with self._filed(feed, self._by_id, [run_id]), self._drafts.feeding(run_id, feed):
             yield feed
 
     async def until(
@@ -124,6 +134,7 @@ class EventWatcher:
         with self._ledger.db.on_commit(on_commit):
             async with (
                 in_background(self._poll()),
+                in_background(self._poll_drafts()),
                 in_background(self._listen()),
                 repeating(_PULSE_SECONDS, self._pulse, "wake streams"),
             ):
@@ -149,6 +160,9 @@ class EventWatcher:
 
     async def _listen(self) -> None:
         def on_events(kinds: list[str]) -> None:
+            if kinds == [NEW_PIECES]:
+                self._drafts.look_now.set()
+                return
             # Most commits are of turns and calls, and most waiters want neither.
             wanted = (kind.startswith(prefixes) for prefixes in self._wanted for kind in kinds)
             if not self._announced or any(wanted):
@@ -161,13 +175,20 @@ class EventWatcher:
 
     async def _poll(self) -> None:
         while True:
-            await wait_for_event(self._look_now, self._poll_seconds())
+            pause = self._poll_seconds(self._by_id or self._by_relation)
+            await wait_for_event(self._look_now, pause)
             if not await attempt(self._read, "follow events"):
                 self._wake_all()  # Each waiter then hits the outage, and reports it to its client.
                 await asyncio.sleep(_SLOW_POLL_SECONDS)
 
-    def _poll_seconds(self) -> float:
-        if self._announced or not (self._by_id or self._by_relation):
+    async def _poll_drafts(self) -> None:
+        while True:
+            await wait_for_event(self._drafts.look_now, self._poll_seconds(self._drafts.feeds))
+            if not await attempt(self._drafts.read, "follow the words of models"):
+                await asyncio.sleep(_SLOW_POLL_SECONDS)
+
+    def _poll_seconds(self, waiters: object) -> float:
+        if self._announced or not waiters:
             return _SLOW_POLL_SECONDS
         return _SQLITE_POLL_SECONDS if self._ledger.db.is_sqlite else _POSTGRES_POLL_SECONDS
 
@@ -218,7 +239,10 @@ class EventWatcher:
         for waiter in set().union(*self._by_relation.values()):
             if isinstance(waiter, Feed):
                 waiter.news.set()
+        for feed in set().union(*self._drafts.feeds.values()):
+            feed.offer(())
 
     def _wake_all(self) -> None:
         for waiter in set().union(*self._by_id.values(), *self._by_relation.values()):
             waiter.news.set()
+        self.wake_streams()
