@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import ContextVar
@@ -37,8 +37,14 @@ _owner = ContextVar("owner", default="a callback")
 class UserLoop:
     """An event loop on its own thread. If `watched`, a second thread logs code that blocks it."""
 
-    def __init__(self, name: str = "sayso-user-loop", *, watched: bool = True) -> None:
-        self._loop = asyncio.new_event_loop()
+    def __init__(
+        self,
+        name: str = "sayso-user-loop",
+        *,
+        watched: bool = True,
+        new_loop: Callable[[], asyncio.AbstractEventLoop] = asyncio.new_event_loop,
+    ) -> None:
+        self._loop = new_loop()
         self._loop.set_task_factory(_owned_task)
         self._loop.set_default_executor(ThreadPoolExecutor(MOST_THREADS))
         self._blocked: defaultdict[str, float] = defaultdict(float)

@@ -3,6 +3,7 @@
 import asyncio
 import difflib
 import functools
+import sys
 import threading
 from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import replace
@@ -48,9 +49,16 @@ from sayso.core.errors import ConfigError
 # Building a model imports an SDK, and two threads that import it at once can see it half loaded.
 _BUILDING = threading.Lock()
 _MOST_PAUSES = 10
-# An SDK can take seconds to parse a large reply. On a loop of its own it delays no heartbeat or
-# tool.
-_sdk_loop = functools.cache(lambda: UserLoop("sayso-model-loop", watched=False))
+
+
+@functools.cache
+def _sdk_loop() -> UserLoop:
+    """Return the loop on which SDKs read replies, so that they delay no heartbeat or tool."""
+    if sys.platform == "win32":
+        return UserLoop("sayso-model-loop", watched=False)
+    import uvloop
+
+    return UserLoop("sayso-model-loop", watched=False, new_loop=uvloop.new_event_loop)
 
 
 def resolve_model(

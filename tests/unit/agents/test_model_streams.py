@@ -1,6 +1,7 @@
 """A model's words as it writes them, and streams that are refused, broken or loosely written."""
 
 import json
+import re
 import threading
 from contextlib import asynccontextmanager
 
@@ -15,8 +16,11 @@ from sayso import Agent
 from sayso.agents.models.asking import ask_model
 from sayso.agents.models.failures import ModelFailure, ReplyTooLarge, UnusableReply
 from sayso.agents.models.replies import arguments_of
+from sayso.agents.models.shortcut import Shortcut
 from sayso.agents.scripted import call, scripted
+from tests.support import model_wire
 from tests.support.model_servers import API_NAMES, Loopback, ModelServer, Pieces, Reply, next_turn
+from tests.support.model_wire import APIS, server_sent
 
 every_api = pytest.mark.parametrize("api", API_NAMES)
 HELLO = [ModelRequest.user_text_prompt("Tidy up")]
@@ -77,6 +81,30 @@ async def test_thinking_in_tags_is_not_streamed(ask, server, words):
     server.turns = ["<think> The user is wrong. </think>Done now."]
     assert (await ask("chat")).text == "".join(words) == "Done now."
     assert words.taken_back == []
+
+
+@every_api
+@pytest.mark.parametrize("size", [70, None], ids=["torn", "whole events"])
+async def test_the_words_and_the_reply_are_the_same_however_a_stream_is_cut(api, size, monkeypatch):
+    text = "<think>hush now my dear</think>So 1 < 2 and caf\u00e9 \U0001f600 are all\n\ndata: fine."
+    wire = next(each for each in APIS.values() if each.name == api)
+    monkeypatch.setattr(model_wire, "pieces", list)
+    reply = wire.reply("m", 0, text, {"call_0": call("purge", older_than_days=90)}, False)
+    events = list(map(server_sent, wire.events(reply)))
+    whole = b"".join(events)
+    chunks = [whole[at : at + size] for at in range(0, len(whole), size)] if size else events
+    # Chunked encoding keeps the cuts, which TCP alone would not.
+    framed = [b"%x\r\n%s\r\n" % (len(chunk), chunk) for chunk in [*chunks, b""]]
+    headers = {"content-type": "text/event-stream", "transfer-encoding": "chunked"}
+    parsed, hear = [], Shortcut.hear
+    monkeypatch.setattr(Shortcut, "hear", lambda own, text: (parsed.append(text), hear(own, text)))
+    with Loopback(lambda _: Reply(200, [b"".join(framed)], headers)) as server:
+        agent, words = Agent("a", tools=[purge], **server.use(api, monkeypatch)), Pieces()
+        got = await ask_model(agent, HELLO, None, agent.tools, words)
+    meant = re.sub("<think>.*</think>", "", text) if api == "chat" else text
+    assert (got.text, "".join(words), words.taken_back) == (meant, meant, [])
+    assert arguments_of(got.tool_calls[0]) == {"older_than_days": 90}
+    assert size or len([*filter(None, parsed)]) < len(words) / 2
 
 
 async def test_a_script_with_a_pace_streams_word_by_word(ask, words):
