@@ -24,11 +24,11 @@ _EVENTS = {"content-type": "text/event-stream"}
 class Speech:
     """The paced replies to the inputs "Speak 0" and up. They begin once all are being read."""
 
-    def __init__(self, pieces: Sequence[str], pace: float, count: int) -> None:
-        self.pieces, self._pace, self._count = pieces, pace, count
-        self.ready = asyncio.Barrier(2 * count)
+    def __init__(self, replies: Sequence[Sequence[str]], pace: float) -> None:
+        self.replies, self._pace = replies, pace
+        self.ready = asyncio.Barrier(2 * len(replies))
         """Each request to the model waits here, and so does each reader."""
-        self.written: list[list[float]] = [[] for _ in range(count)]
+        self.written: list[list[float]] = [[] for _ in replies]
         """For each reply, when each of its pieces was written."""
 
     async def write(self, number: int, response: web.StreamResponse) -> None:
@@ -37,10 +37,9 @@ class Speech:
             choice = {"index": 0, "delta": delta, "finish_reason": reason}
             return server_sent(head | {"model": "bench", "choices": [choice]})
 
-        chunks = [chunk({"content": piece}) for piece in self.pieces]
+        chunks = [chunk({"content": piece}) for piece in self.replies[number]]
         await self.ready.wait()
-        # The replies begin over one second, so that their pieces and their ends are spread out.
-        began = time.monotonic() + number / self._count
+        began = time.monotonic() + self._pace * number / len(self.replies)  # Not all in step.
         for place, each in enumerate(chunks):
             await asyncio.sleep(began + place * self._pace - time.monotonic())
             self.written[number].append(time.monotonic())

@@ -99,7 +99,7 @@ async def test_runs_are_measured_beside_each_kind_of_idle_connection(in_process,
 async def test_every_streamed_piece_is_timed_and_adds_nothing_to_a_history(in_process, monkeypatch):
     monkeypatch.setattr(words, "_SECONDS", 0.4)
     section = await in_process("words", "--replies", "3")
-    assert section["rows"][0]["pieces"] == 3 * 6
+    assert [row["pieces"] for row in section["rows"]] == [3 * 6, 2 + 4]
     assert section["targets"][1]["value"] == 0
 
 
