@@ -55,6 +55,7 @@ async def test_a_reviewer_sees_the_receipt_and_the_conversation_and_leaves_a_not
     await page.get_by_text("Reject…").click()
     await page.get_by_label("Reason").fill("Too old.")
     await page.locator("#private-of-reject summary").click()
+    await expect(page.locator("#private-reject")).to_be_focused()
     await page.keyboard.type("Third claim.")
     await page.reload()
     await expect(page.locator("#private-reject")).to_be_visible()
