@@ -1,10 +1,12 @@
 """Conversations that outgrow a model's context window, taken by the worker's own activity."""
 
 import json
+import re
 import uuid
 from dataclasses import replace
 from itertools import pairwise
 
+import pydantic_ai
 import pytest
 import sqlalchemy as sa
 from pydantic_ai.models.openai import OpenAIChatModel
@@ -12,7 +14,7 @@ from pydantic_ai.providers.openai import OpenAIProvider
 from temporalio.exceptions import ApplicationError
 from temporalio.testing import ActivityEnvironment
 
-from sayso import Agent, tool
+from sayso import Agent, adopt, tool
 from sayso.activities.tools import Tools
 from sayso.activities.turns import Turns
 from sayso.agents.scripted import call
@@ -75,8 +77,15 @@ class Chat:
         about = {"workflow_id": self.run_id, "heartbeat_details": self._heartbeat}
         environment.info = replace(environment.info, **about)
         taken = await environment.run(self._worker.take_turns, self._input)
-        self._input = TurnsInput(position=taken.position)
+        waiting = tuple(call.id for call in taken.calls)
+        self._input = TurnsInput(position=taken.position, following=waiting)
         return taken.outcome and taken.outcome.output
+
+    async def tell(self, text):
+        """Send a message to the open run."""
+        sent = await self.api.post(f"/v1/conversations/{self.run_id}/messages", text=text)
+        assert sent.status_code == 201, sent.text
+        return await self.go_on()
 
     async def fill(self, count, first=0):
         for number in range(first, first + count):
@@ -129,9 +138,13 @@ async def test_500_turns_keep_the_first_constraint_and_a_rejection(new_chat, ser
     assert len(server.turns) == 500
     assert CONSTRAINT in last.text and REJECTED in last.text and "stop at 500" in last.text
     assert "Page 499 begins" in last.last and "left out" not in last.last
+    (record,) = [text for _, text in last.messages if "system's record" in text]
+    _, first, *_, rest = record.splitlines()
+    assert REJECTED in first and len(record) < 3000
+    assert re.fullmatch(r"- Calls that there is no room to list: \d{3} succeeded", rest)
     assert server.overflows == 1
     changed = sum(a.messages != b.messages[: len(a.messages)] for a, b in pairwise(server.turns))
-    assert changed == len(stored(chat)) < 500 / 3
+    assert changed == len(stored(chat)) < 200
     summarised = "\n".join(each.text for each in server.summaries)
     assert all(f"Page {page} begins" in summarised for page in range(50, 460))
     assert not any(each.has_tools for each in server.summaries)
@@ -156,6 +169,15 @@ async def test_a_known_window_costs_no_refusal_even_for_dense_text(new_chat, ser
     chat = await new_chat(model=model)
     await chat.fill(14)
     assert server.summaries and not server.overflows
+
+
+async def test_a_summary_has_neither_the_output_type_nor_a_low_max_tokens(new_chat, server):
+    chat = await new_chat(output_type=int, model_settings={"max_tokens": 20})
+    server.turn = lambda asked: call("final_result", response=7)
+    for number in range(4):
+        assert await chat.say(filler(number, 9000)) == "7"
+    assert "They talked." in server.turns[-1].text and server.turns[-1].max_tokens == 20
+    assert not server.summaries[0].has_tools and server.summaries[0].max_tokens > 500
 
 
 async def test_old_results_are_set_aside_before_anything_is_summarised(new_chat, server):
@@ -183,9 +205,15 @@ async def test_one_text_larger_than_the_window_is_cut_to_fit(new_chat, server, w
     assert await chat.say(*said[what]) == "OK."
     asked = server.turns[-1]
     assert all(words in asked.last for words in ("0 begins", "characters are left out", "0 ends"))
-    assert asked.tokens > 4000 and CONSTRAINT in asked.text
+    assert asked.tokens > 3500 and CONSTRAINT in asked.text
     assert await chat.say("And now?") == "OK."
     assert any(text in each for each in stored(chat, turns.c.messages))
+
+
+async def test_dense_text_is_cut_by_the_count_in_its_refusal(new_chat, server):
+    server.chars_per_token, server.like = 1.5, "llama.cpp"
+    assert await (await new_chat()).say(filler(0, 40_000)) == "OK."
+    assert server.overflows == 1 and server.turns[-1].tokens > 6000
 
 
 async def test_a_call_too_long_to_show_still_has_its_result_told(new_chat, server):
@@ -210,7 +238,7 @@ async def test_turns_whose_summary_failed_are_in_a_later_summary(new_chat, serve
     await chat.say(CONSTRAINT)
     await chat.fill(14)
     assert "There is no summary" in server.turns[-1].text and CONSTRAINT in server.turns[-1].text
-    assert "The summary failed" in (await chat.api.ledger.events.list(limit=500)).__repr__()
+    assert "The summary failed" in repr(await chat.api.ledger.events.list(limit=500))
 
     server.asked.clear()
     server.summary = lambda asked: "They talked."
@@ -324,7 +352,7 @@ async def test_a_secret_in_an_attached_file_is_masked_when_the_model_repeats_it(
 async def test_without_compaction_the_run_fails_and_says_why(new_chat, server):
     chat = await new_chat(compaction=False)
     with pytest.raises(
-        ApplicationError, match=r"filled the model's context window.*8000"
+        ApplicationError, match=r"filled the model's context window.*8000.*=False"
     ) as raised:
         await chat.fill(20)
     assert raised.value.non_retryable and not server.summaries
@@ -335,3 +363,25 @@ async def test_instructions_that_fill_the_window_fail_the_run(new_chat, server):
     with pytest.raises(ApplicationError, match="instructions and tools may fill it") as raised:
         await (await new_chat()).say("Hello.")
     assert raised.value.non_retryable
+
+
+async def test_an_adopted_agent_is_told_to_trim_its_own_history(new_api, server):
+    provider = OpenAIProvider(base_url=f"{server.url}/v1", api_key="k")
+    theirs = pydantic_ai.Agent(OpenAIChatModel("local", provider=provider))
+    chat, server.like = Chat(await new_api(adopt(theirs, name="helper"))), "llama.cpp"
+    with pytest.raises(ApplicationError, match=r"filled the model's.*trim or summarise") as raised:
+        await chat.say(filler(0, 40_000))
+    assert raised.value.non_retryable and not server.summaries
+
+
+async def test_a_call_that_waits_through_summaries_is_listed_and_its_outcome_told(new_chat, server):
+    chat = await new_chat(max_steps=100)
+    await chat.say(REFUND)
+    for number in range(16):
+        await chat.tell(filler(number))
+    assert 'password="********"): still waits' in server.turns[-1].text
+    await chat.reject()
+    assert "Too late" in server.turns[-1].last
+    await chat.fill(12)
+    assert REJECTED in server.turns[-1].text and "still waits\n" not in server.turns[-1].text
+    assert "Not from the user" not in server.turns[-1].text

@@ -28,6 +28,7 @@ class Asked:
     messages: list[tuple[str, str]]
     is_for_summary: bool
     has_tools: bool
+    max_tokens: int | None
     tokens: int = 0
     overflowed: bool = False
 
@@ -88,7 +89,8 @@ class WindowServer(Loopback):
             messages = _checked(_of_anthropic(body) if api.name == "anthropic" else _of_chat(body))
         except Refused as refusal:
             return Reply(400, json.dumps(api.error(400, str(refusal), None)))
-        asked = Asked(messages, messages[0][1] == INSTRUCTIONS, "tools" in body)
+        limit = body.get("max_tokens") or body.get("max_completion_tokens")
+        asked = Asked(messages, messages[0][1] == INSTRUCTIONS, "tools" in body, limit)
         self.asked.append(asked)
         sizes = [self._tokens(text) for _, text in messages]
         asked.tokens = sum(sizes) + self._tokens(json.dumps(body.get("tools", "")))

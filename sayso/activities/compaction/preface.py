@@ -7,6 +7,7 @@ from pydantic_ai.messages import ModelMessage, ToolReturnPart, UserPromptPart
 
 from sayso.activities.compaction.sizes import tokens_in, within
 from sayso.agents.models.files import is_attached
+from sayso.core.calls.outcomes import LATE_NEWS
 from sayso.core.runs.compaction import Compaction, PastCall
 from sayso.core.wording.text import counted, shorten
 
@@ -21,7 +22,7 @@ def preface(how: Compaction) -> list[UserPromptPart]:
     if not (how.summarised or how.hidden):
         return []
     gone = counted(how.summarised + how.hidden, "turn")
-    texts = [f"[To fit your context window, the first {gone} of this conversation are left out.]"]
+    texts = [f"[To fit your context window, the start of this conversation ({gone}) is left out.]"]
     if how.earliest:
         texts.append(
             "[The first messages that you were sent. Any rule or preference in them still applies, "
@@ -51,6 +52,11 @@ def quoted(*texts: str) -> str:
     return "\n\n".join("> " + "\n> ".join(text.splitlines()) for text in texts)
 
 
+def is_news(part: UserPromptPart) -> bool:
+    """Tell whether this is the outcome of a call that waited, and so not a person's message."""
+    return isinstance(part.content, str) and part.content.startswith(LATE_NEWS)
+
+
 def unpaired(result: ToolReturnPart) -> UserPromptPart:
     """Tell the result of a call that is too long to be shown itself."""
     text, *files = result.content if isinstance(result.content, list) else [result.content]
@@ -71,7 +77,7 @@ def with_words(
         part.content.partition("\n")[0] if is_attached(part) else part.content
         for message in leaving
         for part in message.parts
-        if isinstance(part, UserPromptPart) and isinstance(part.content, str)
+        if isinstance(part, UserPromptPart) and isinstance(part.content, str) and not is_news(part)
     ]
     first, rest = list(how.earliest), [*how.latest, *said]
     if not how.latest:  # No message has been passed over yet.

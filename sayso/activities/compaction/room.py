@@ -17,8 +17,10 @@ from sayso.core.runs.compaction import Window
 SMALLEST_ROOM = 200
 _FOR_THE_REPLY = 0.2
 _SQUEEZE = 0.6
-# A server's count of a short prompt is mostly its template, and says little about the text.
-_DAMPING_TOKENS = 1000
+# A server's count of a short prompt is mostly its template, and says little about the text. So
+# this share of the window is added to both that count and the estimate, before comparing them.
+_DAMPING = 0.05
+_USUAL_WINDOW = 8192
 _MOST_DENSITY = 4
 
 
@@ -33,7 +35,7 @@ class Room:
         self.learnt = learnt if learnt and learnt.model == self._name else None
         self.most_files: int | None = None
         self._most = math.inf
-        self._was_refused = False
+        self._was_refused, self._refused_density = False, 0.0
 
     @cached_property
     def fixed(self) -> int:
@@ -66,8 +68,9 @@ class Room:
     @property
     def _density(self) -> float:
         """Return how many tokens the server counts for each that Sayso estimates."""
-        ratio = (self._last_count + _DAMPING_TOKENS) / (self._last_estimate + _DAMPING_TOKENS)
-        return min(max(ratio, 1), _MOST_DENSITY)
+        damping = (self._window or _USUAL_WINDOW) * _DAMPING
+        ratio = (self._last_count + damping) / (self._last_estimate + damping)
+        return min(max(ratio, self._refused_density, 1), _MOST_DENSITY)
 
     @property
     def tokens(self) -> float:
@@ -86,6 +89,8 @@ class Room:
         """Make the room smaller after a refusal. Returns False if the prompt is not to blame."""
         if full.usage and full.window and full.usage.output_tokens > full.usage.input_tokens:
             return False  # The reply took most of the window, and would fill it again.
+        if full.window and full.prompt_tokens > full.window and not file_count(refused.messages):
+            self._refused_density = full.prompt_tokens / (refused.tokens + self.fixed)
         if full.window and full.window != self._window and not self._was_refused:
             self.learnt = Window(model=self._name, tokens=full.window, is_guess=full.is_guess)
         elif self._was_refused or not self._window or (self.learnt and self.learnt.is_guess):

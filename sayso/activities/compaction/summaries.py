@@ -14,7 +14,7 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
-from sayso.activities.compaction.preface import quoted
+from sayso.activities.compaction.preface import is_news, quoted
 from sayso.activities.compaction.sizes import cut, tokens_in, within
 from sayso.agents.agent import Agent
 from sayso.agents.models.asking import ask_model, prepare
@@ -34,6 +34,7 @@ INSTRUCTIONS = (
 )
 _RESULT_CHARS = 2000
 _FRAME_TOKENS = 200
+_MOST_OUTPUT_TOKENS = 4096  # Nearly every provider allows this many.
 _TOKENS_PER_WORD = 2.5  # Generous, because models overshoot.
 _ABOUT_THE_TASK = ("tool_choice", "stop_sequences", "openai_conversation_id")
 
@@ -62,26 +63,26 @@ class Summariser:
                 break
             texts.append(within(text, room))
             room -= tokens_in(text)
-        limit = self.agent.model_settings.get("max_tokens") or tokens
-        words = int(min(tokens, limit) / _TOKENS_PER_WORD)
+        agent, words = _for_summaries(self.agent, tokens), int(tokens / _TOKENS_PER_WORD)
         known = f"The summary so far:\n{quoted(summary)}\n\n" if summary else ""
         new = await self._ask(
+            agent,
             f"{known}The conversation{' since then' if summary else ''}:\n{quoted(*texts)}\n\n"
-            f"Write one summary of all of the above, in at most {words} words."
+            f"Write one summary of all of the above, in at most {words} words.",
         )
         if tokens_in(new) > tokens:
             ask = f"Shorten this summary to at most {words // 2} words."
-            new = await self._ask(f"{quoted(new)}\n\n{ask}")
+            new = await self._ask(agent, f"{quoted(new)}\n\n{ask}")
         if tokens_in(new) > tokens:
             raise UnusableReply("The model's summary was too long.")
         return new, len(texts)
 
-    async def _ask(self, prompt: str) -> str:
+    async def _ask(self, agent: Agent, prompt: str) -> str:
         if (key := digest([self.run_id, well_formed(prompt)])) in self.written:
             return self.written[key]
         asked: list[ModelMessage] = [ModelRequest.user_text_prompt(prompt)]
         with tracing.chat(self.agent, self.run_id) as span:
-            reply = await ask_model(_for_text(self.agent), asked, INSTRUCTIONS, {})
+            reply = await ask_model(agent, asked, INSTRUCTIONS, {})
             tracing.note_reply(span, reply)
         await self.charge(usage_of(reply))
         if reply.tool_calls:
@@ -90,12 +91,14 @@ class Summariser:
         return text
 
 
-def _for_text(agent: Agent) -> Agent:
-    """Copy an agent, without the output type and the settings that would shape a summary."""
-    prepare(agent)  # So that the copy shares the model.
-    plain, settings = copy.copy(agent), agent.model_settings.items()
-    plain.output = None
-    plain.model_settings = {key: value for key, value in settings if key not in _ABOUT_THE_TASK}
+def _for_summaries(agent: Agent, tokens: float) -> Agent:
+    """Copy an agent, without the output type or any setting that would spoil a summary."""
+    model = prepare(agent)  # Before copying, so that the copy shares the model.
+    settings = {k: v for k, v in agent.model_settings.items() if k not in _ABOUT_THE_TASK}
+    if limit := settings.get("max_tokens") or (model.settings or {}).get("max_tokens"):
+        settings["max_tokens"] = max(limit, min(int(2 * tokens), _MOST_OUTPUT_TOKENS))
+    plain = copy.copy(agent)
+    plain.output, plain.model_settings = None, settings
     return plain
 
 
@@ -106,7 +109,9 @@ def _lines(*turn: ModelMessage) -> Iterator[str]:
     for said in prompt.parts:
         if isinstance(said, UserPromptPart):
             text = _text(said.content)
-            yield f"User: {cut(text, _RESULT_CHARS) if is_attached(said) else text}"
+            yield (
+                cut(text, _RESULT_CHARS) if is_attached(said) or is_news(said) else f"User: {text}"
+            )
     for part in reply.parts:
         if isinstance(part, TextPart):
             yield f"Assistant: {part.content}"

@@ -14,7 +14,7 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.usage import RequestUsage
 
-from sayso.activities.compaction.preface import preface, unpaired
+from sayso.activities.compaction.preface import is_news, preface, unpaired
 from sayso.activities.compaction.sizes import cut, tokens_of
 from sayso.agents.models.files import is_attached, with_files
 from sayso.core.runs.compaction import Compaction
@@ -96,7 +96,7 @@ def _with_parts_cut(message: ModelMessage, chars: int, *, is_old: bool = False) 
     """Cut each text of a prompt or, if it `is_old`, only its results and attached files."""
 
     def shortened(part: Any) -> Any:
-        if is_old and isinstance(part, UserPromptPart) and not is_attached(part):
+        if is_old and isinstance(part, UserPromptPart) and not (is_attached(part) or is_news(part)):
             return part
         text, *files = part.content if isinstance(part.content, list) else [part.content]
         text = cut(text, chars, _SET_ASIDE) if is_old else cut(text, chars)

@@ -32,6 +32,7 @@ _WINDOW = re.compile(
     r"|configured limit of |tokens allowed \(|\d(?: tokens)? > )(\d[\d,]{2,10})",
     re.IGNORECASE,
 )
+_TOKENS = re.compile(r"(\d[\d,]{2,10}) (?:input )?tokens")
 _MAY_BE_FULL = "Either the conversation has filled the context window"
 _ABOUT_FILES = re.compile(r"\b(image|multi-?modal|pdf|file_data)", re.IGNORECASE)
 
@@ -74,6 +75,8 @@ class ContextFull(ModelFailure):
     window: int | None = None
     """The size of the window in tokens, if the failure shows it."""
     is_guess = False
+    prompt_tokens = 0
+    """The size of the refused prompt, if the server said it."""
 
 
 def as_context_full(error: ModelFailure) -> ContextFull | None:
@@ -109,8 +112,8 @@ def failure_of(error: Exception, key: object) -> ModelFailure:
     if overflows := [cause for cause in causes if _is_overflow(cause)]:
         others = (cause for cause in causes if cause not in overflows)
         full = ContextFull(text, any(map(_is_transient, others)), wait)
-        sizes = (_WINDOW.search(_said(cause)) for cause in overflows)
-        full.window = max((int(size[1].replace(",", "")) for size in sizes if size), default=None)
+        said = " ".join(map(_said, overflows))
+        full.window, full.prompt_tokens = _largest(_WINDOW, said) or None, _largest(_TOKENS, said)
         return full
     kind = FilesRefused if any(map(_is_about_files, causes)) else ModelFailure
     return kind(text, any(map(_is_transient, causes)), wait)
@@ -145,6 +148,10 @@ def _is_overflow(error: Exception) -> bool:
         return True
     is_refusal = getattr(error, "status_code", None) in (400, 413, 422, 500)
     return is_refusal and bool(_ABOUT_THE_WINDOW.search(_said(error)))
+
+
+def _largest(number: re.Pattern[str], text: str) -> int:
+    return max((int(found.replace(",", "")) for found in number.findall(text)), default=0)
 
 
 def _said(error: Exception) -> str:

@@ -166,9 +166,7 @@ def model_said(step: int, text: Masked) -> NewEvent:
 
 def compacted(how: Compaction) -> NewEvent:
     """Report that the model reads a shortened conversation. The summary itself is not shown."""
-    done = [f"a summary stands for the first {counted(how.summarised, 'turn')}"] * bool(
-        how.summarised
-    )
+    done = [f"a summary stands for {counted(how.summarised, 'turn')}"] * bool(how.summarised)
     done += [f"{counted(how.hidden, 'turn')} will be summarised later"] * bool(how.hidden)
     done += ["old results and files are set aside"] * (how.old > how.hidden)
     done += ["what is too long is cut"] * (how.most_chars is not None)
