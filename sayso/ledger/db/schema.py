@@ -147,6 +147,7 @@ turns = Table(
     _needed("secrets", EncryptedJson),
     _needed("turn", Encrypted),
     Column("feedback", Encrypted),  # what the model is told of a typed answer
+    Column("compaction", Encrypted),  # the `Compaction` that this turn was the first to use
 )
 
 calls = Table(

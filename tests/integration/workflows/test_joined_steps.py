@@ -100,17 +100,12 @@ async def test_a_run_whose_model_keeps_failing_says_so_until_its_next_turn(sayso
 
 
 def count_turns_read(stack, monkeypatch):
-    """Return a list that gains the number of stored turns that each step reads."""
+    """Return a list that gains each stored turn that a step reads."""
     from sayso.ledger.runs import turns
 
-    counts, past = [], turns._past
-
-    def counting(*arguments):
-        counts.append(len((found := past(*arguments)).entries))
-        return found
-
-    monkeypatch.setattr(turns, "_past", counting)
-    return counts
+    rows, entry = [], turns._entry
+    monkeypatch.setattr(turns, "_entry", lambda row: rows.append(row) or entry(row))
+    return rows
 
 
 async def test_a_step_reads_no_earlier_turn_however_long_its_conversation(sayso, shop, monkeypatch):
@@ -118,11 +113,11 @@ async def test_a_step_reads_no_earlier_turn_however_long_its_conversation(sayso,
         return str(seen.step) if seen.step % 3 == 2 else LOOK
 
     stack = await sayso(Agent("a", scripted(model), tools=shop.tools))
-    counts, run = count_turns_read(stack, monkeypatch), None
+    rows, run = count_turns_read(stack, monkeypatch), None
     for _ in range(5):
         ended = await stack.ended(run := await stack.start(continues=run))
-    assert (ended["output"], set(counts)) == ("14", {0})
+    assert (ended["output"], rows) == ("14", [])
 
     await stack.deploy()  # A worker that has none of it reads it all, once.
     assert (await stack.ended(await stack.start(continues=run)))["output"] == "17"
-    assert sum(counts) == 15
+    assert len(rows) == 15

@@ -55,6 +55,7 @@ def _add_conversations() -> None:
         postgresql_where=is_later,
     )
     op.add_column("messages", sa.Column("wants_answer", sa.Boolean()))
+    op.add_column("turns", sa.Column("compaction", sa.Text()))
     op.add_column("calls", sa.Column("is_late", sa.Boolean()))
     op.create_table(
         "message_ids",
