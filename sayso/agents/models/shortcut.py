@@ -49,11 +49,10 @@ class Shortcut:
         # Pydantic AI has reported the last text unchanged, so it is not inside a tag of thinking.
         passed = self._passed if self._passed and self._passed.text == self._heard else None
         if passed and events and all(event.part == passed.part for event in events):
-            text = "".join(event.text for event in events)
-            self._held.append(text)
-            self._last_held = events[-1]
-            self._ahead += len(text)
-            self._add(text)
+            for event in events:
+                self._held.append(text := event.text)
+                self._last_held, self._ahead = event, self._ahead + len(text)
+                self._add(text)
             return b""
         self._passed, self._heard = events[-1] if events else None, None
         return self.flush() + chunk
