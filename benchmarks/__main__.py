@@ -20,7 +20,8 @@ from tests.support.servers import free_port
 
 SECTIONS = (
     *("peers", "busy", "steps", "waiting", "listing", "settled", "startup", "inbox", "gateway"),
-    *("streams", "words", "scaling", "policy", "commands", "suggestions", "hook", "record"),
+    *("streams", "words", "long_chat", "scaling", "policy", "commands", "suggestions", "hook"),
+    "record",
 )
 _LEDGERS = ("PostgreSQL", "SQLite")
 _HELD, _ABOUT_HELD = 500, "busy: runs held inside model calls; with 0, peers leaves busy out"
@@ -40,6 +41,7 @@ _SIZES = (
     ),
     ("--streams", 500, "streams: idle connections"),
     ("--replies", 200, "words: replies that stream at once"),
+    ("--messages", 500, "long_chat: messages in a conversation, compared with a tenth of them"),
     ("--splits", 200, "suggestions: random halvings of the tasks"),
     ("--calls", 40, "hook: timed calls for each client"),
     ("--kept", 10_000, "record: runs in the ledger, compared with a tenth of them"),
@@ -64,12 +66,17 @@ def _options() -> argparse.Namespace:
         default=True,
         help="peers, steps: separate API and worker processes, or else `sayso dev`",
     )
-    add("--ledger", choices=_LEDGERS, default=_LEDGERS[0], help="peers, busy, steps: the database")
+    add(
+        "--ledger",
+        choices=_LEDGERS,
+        default=_LEDGERS[0],
+        help="peers, busy, steps, long_chat: the database",
+    )
     add(
         "--profile",
         type=Path,
         metavar="DIR",
-        help="peers, steps, words: write py-spy's stacks here",
+        help="peers, steps, words, long_chat: write py-spy's stacks here",
     )
     add(
         "--trace",

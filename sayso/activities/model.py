@@ -4,7 +4,6 @@ import asyncio
 import logging
 import time
 from functools import cached_property
-from typing import NoReturn
 
 from pydantic_ai.messages import ModelMessage, ModelResponse
 from temporalio.exceptions import ApplicationError
@@ -15,11 +14,11 @@ from sayso.activities.compaction.compactor import Asking, Compactor
 from sayso.activities.compaction.view import View
 from sayso.activities.conversation import Conversation
 from sayso.activities.drafts import DraftWriter, may_show_early
+from sayso.activities.limits import check_limits
 from sayso.activities.model_retries import Tries
 from sayso.activities.proposals import Reader, TurnReader
 from sayso.activities.tool_contexts import tool_context
 from sayso.agents.adopted.agent import AdoptedAgent
-from sayso.agents.agent import Agent
 from sayso.agents.models.asking import ask_model
 from sayso.agents.models.failures import ContextFull, ModelFailure, UnusableReply
 from sayso.agents.models.files import attached, secrets_in
@@ -39,7 +38,6 @@ log = logging.getLogger(__name__)
 
 # Shorter than the activity's timeout, so that a model that hangs counts as a failed try.
 _REPLY_SECONDS = 3000
-_MOST_WRONG_ANSWERS = 5
 _MOST_WAITS_FOR_A_SUMMARY = 3
 
 
@@ -70,7 +68,7 @@ class Model(Activities):
         self, position: Position, run: Progress, past: Conversation, last: Past, reader: Reader
     ) -> tuple[Added | None, TurnEntry]:
         run_id, served = position.run_id, self.agent(position.agent)
-        self._check_limits(served.agent, run, past)
+        await check_limits(self, run_id, served.agent, run, past)
         above = tuple(ancestor.agent for ancestor in reversed(run.above))
         masked = MaskedSubject(
             agent=position.agent, context=mask(run.context)[0] or None, above=above, files=run.files
@@ -108,23 +106,6 @@ class Model(Activities):
             error.args = (scrub(f"{error}{_why_not_compacted(error, served)}", about.secrets),)
             raise
         return await turn.record(past, prompt, response, reader)
-
-    def _check_limits(self, agent: Agent, run: Progress, past: Conversation) -> None:
-        def fail(why: str) -> NoReturn:
-            raise expected_failure(why, (), final=True)
-
-        # Each message allows one more turn, so that this limit never leaves a message unread.
-        if run.step - (run.counts_from or 0) >= agent.max_steps + run.messages:
-            fail(f"The agent reached max_steps ({agent.max_steps}) without a final answer.")
-        if past.wrong_answers >= _MOST_WRONG_ANSWERS and past.feedback and past.feedback.is_fault:
-            last = past.feedback.text
-            fail(f"The model gave {past.wrong_answers} invalid answers. It was last told: {last}")
-        known = self.runtime.processes.agents | {n: each.info for n, each in self.agents.items()}
-        for name, used in [(agent.name, run.tokens), *((a.agent, a.tokens) for a in run.above)]:
-            if (limit := known[name].token_limit if name in known else None) and used > limit:
-                fail(
-                    f"{name} has used {used:,} tokens, which is over its token_limit of {limit:,}."
-                )
 
     async def _failure(
         self, run_id: str, error: Exception, tries: Tries, seconds: float

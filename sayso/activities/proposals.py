@@ -33,7 +33,7 @@ from sayso.core.wire.activity_payloads import Position
 from sayso.core.wording.text import did_you_mean, shorten, union, visible, well_formed
 from sayso.ledger.calls.budgets import Overdrawn
 from sayso.ledger.calls.executions import Owner
-from sayso.ledger.runs.turns import Added, NewTurn, Progress, TurnEntry
+from sayso.ledger.runs.turns import Added, Feedback, NewTurn, Progress, TurnEntry
 from sayso.runtime.granting import meeting
 from sayso.runtime.runtime import Runtime
 
@@ -46,6 +46,7 @@ of its own.
 """
 _T = TypeVar("_T")
 _LONG_CHARS = 20_000
+_NOT_FINAL = "That was passed on, but is not final. Answer again once all your calls have ended."
 
 
 @dataclass(frozen=True)
@@ -153,6 +154,8 @@ class TurnReader:
         elif typed := await self._answer(response, secrets):
             answer = typed
             said = said if response.tool_calls else answer.output or said
+            if self.run.waiting and answer.output and answer.feedback:
+                said, answer = answer.output, replace(answer, feedback=Feedback(text=_NOT_FINAL))
         output = answer.output
         turn = Turn(calls=tuple(calls), final=output is not None, said=shorten(said, 300))
         stored_before = () if self.compaction else set(past.secrets)

@@ -149,6 +149,8 @@ class Message(ReplyBody):
     """Who sent the message."""
     read: bool = True
     """False for a message that the model has not been given yet."""
+    step: int | None = None
+    """For `assistant` and `tool`: the turn of its run, as in the run's stream."""
     calls: tuple[CallMade, ...] = ()
     """The calls that the model made in this turn."""
     files: tuple[File, ...] = ()

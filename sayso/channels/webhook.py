@@ -18,11 +18,11 @@ OF_A_REQUEST = {
     *("run_id", "server", "arguments", "question", "choices", "preview", "started_by"),
     *("revision", "status", "expires_at", "settled_by", "reason", "answer"),
     *("form", "multiple", "value", "context", "above", "facts", "facts_error", "session"),
-    "cannot_run",
+    *("cannot_run", "end_user"),
 }
 OF_A_RUN = {
     *("status", "context", "result", "output", "error", "usage", "started_by", "continues"),
-    *("created_at", "ended_at"),
+    *("created_at", "ended_at", "end_user", "conversation_id"),
 }
 
 

@@ -14,6 +14,7 @@ from sayso.config.reloading.truncation import Lines
 from sayso.config.sections import OidcOptions, Runs
 from sayso.config.source import Place, Source
 from sayso.core.base import JsonObject
+from sayso.core.people.end_users import END_USER
 from sayso.core.people.principals import Principal
 from sayso.core.people.roster import Roster
 from sayso.core.runs.run import AgentInfo
@@ -122,6 +123,11 @@ class Config:
             if hint := did_you_mean(name, unplaced):
                 text = f"There is no agent {name!r} here.{hint}"
                 found.append(self.source.describe(("agents", name), text))
+        if not any(service.end_users for service in self.services.values()):
+            text = "asks the end user, but no run can have one. Give a service `end_users: true`."
+            for name, asking in {**self.policy.rules, DEFAULT_RULE: self.policy.default}.items():
+                if END_USER in (asking.approvers or ()):
+                    found += self._placed(name, [(("approvers",), text)])
         for name, gap in gaps.find(self.policy, agents):
             found += self._placed(name, [(("approvers",), gap)])
         if self.policy.default.effect == "deny" and not self.policy.default.approvers:

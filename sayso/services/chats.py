@@ -85,7 +85,8 @@ class Chat:
         self._agent, self.id = agent, id
 
     async def last_run(self) -> Run | None:
-        _, run = await conversation_messages.find(self._runtime, self._caller, self.id)
+        _, end = await conversation_messages.find(self._runtime, self._caller, self.id)
+        run = end.run if end else None
         if run and run.agent != self._agent:
             raise Invalid(f"This chat is with {run.agent!r}, and keeps its agent.")
         return run

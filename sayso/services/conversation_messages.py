@@ -15,6 +15,7 @@ from sayso.core.requests.permissions import may_manage
 from sayso.core.requests.state import Request
 from sayso.core.runs.run import Cursor, NewRun, Opening, Page, Run
 from sayso.core.runs.transcript import ConversationMessage, Message, input_of
+from sayso.ledger.runs.conversations import End
 from sayso.runtime.runtime import Runtime
 from sayso.services.decisions import decide
 from sayso.services.runs import start_run
@@ -33,13 +34,13 @@ async def send(
     message_id = new.id or f"msg_{uuid.uuid4().hex[:20]}"
     for pause in _PAUSES:
         await asyncio.sleep(pause)
-        first_id, last = await find(runtime, sender, id)
+        first_id, end = await find(runtime, sender, id)
         sending = _Sending(runtime, caller, sender, id, first_id, new.but(id=message_id))
-        earlier = last and new.id and await runtime.ledger.messages.run_of(first_id, new.id)
+        earlier = end and new.id and await runtime.ledger.messages.run_of(first_id, new.id)
         if earlier and (run := await runtime.ledger.runs.get(earlier)):
             return await sending.again(run)
         try:
-            return await sending.after(last)
+            return await sending.after(end)
         except Conflict as error:
             if error.code not in _RACES:
                 raise
@@ -49,30 +50,23 @@ async def send(
 async def read(
     runtime: Runtime, caller: Principal, id: str, limit: int, cursor: Cursor
 ) -> Page[Message]:
-    last = await last_run(runtime, caller, id)
-    return await runtime.ledger.transcripts.newest_first(last.id, limit, cursor, reader=caller)
+    if (end := (await find(runtime, caller, id))[1]) is None:
+        raise NotFound(f"There is no such conversation that {caller.name} can see.")
+    return await runtime.ledger.transcripts.newest_first(end.run.id, limit, cursor, reader=caller)
 
 
-async def last_run(runtime: Runtime, caller: Principal, id: str) -> Run:
-    if last := (await find(runtime, caller, id))[1]:
-        return last
-    raise _unknown(caller, id)
-
-
-async def find(runtime: Runtime, caller: Principal, id: str) -> tuple[str, Run | None]:
-    """Return the id of a conversation's first run, and its last run if it has begun.
+async def find(runtime: Runtime, caller: Principal, id: str) -> tuple[str, End | None]:
+    """Return the id of a conversation's first run, and its end if it has begun.
 
     Each person and service has ids of their own. So a customer, who may choose the id, cannot take
     the id of anyone's run. Raises `NotFound` for the conversation of another end user.
     """
     ledger, opener = runtime.ledger, caller.service or caller.name
     first_id = ids.first_run_id(ledger.values.digest_key, opener, id)
-    last = await ledger.conversations.last(first_id)
-    if last is None and (run := await ledger.runs.get(id, caller)) and may_manage(run, caller):
-        last = await ledger.conversations.last(first_id := run.first_id or run.id)
-    if last and not may_manage(last, caller):
-        raise _unknown(caller, id)
-    return first_id, last
+    end = await ledger.conversations.end(first_id, caller)
+    if end is None and (run := await ledger.runs.get(id, caller)) and may_manage(run, caller):
+        end = await ledger.conversations.end(first_id := run.first_id or run.id, caller)
+    return first_id, end
 
 
 class _Sending:
@@ -92,15 +86,14 @@ class _Sending:
             raise Forbidden(f"{caller.service} is no longer in the config.")
         self._opener = opener
 
-    async def after(self, last: Run | None) -> tuple[Message, bool]:
-        """Add the message to a conversation whose last run is `last`."""
-        await self._check(last)
-        if last is None:
+    async def after(self, end: End | None) -> tuple[Message, bool]:
+        await self._check(end.run if end else None)
+        if end is None:
             return await self._start(self._first_id, None)
-        if not last.ended:
-            return await self._steer(last)
-        key = self._runtime.ledger.values.digest_key
-        return await self._start(ids.follow_up_id(key, last.id, 0), last.id)
+        if not end.run.ended:
+            return await self._steer(end.run)
+        key, id = self._runtime.ledger.values.digest_key, end.run.id
+        return await self._start(ids.follow_up_id(key, id, end.follow_ups), id)
 
     async def again(self, run: Run) -> tuple[Message, bool]:
         """Answer a message whose id has gone to `run` already, if it is the same message."""
@@ -178,7 +171,3 @@ class _Sending:
         )
         fitting = [each for each in pending if machine.takes_text(each, self._new.text)]
         return [each for each in fitting if each.tool == "ask_human"] or fitting[:1]
-
-
-def _unknown(caller: Principal, id: str) -> NotFound:
-    return NotFound(f"There is no conversation {id!r} that {caller.name} can see.")

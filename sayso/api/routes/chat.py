@@ -35,7 +35,7 @@ Version = Annotated[
 @router.post(
     "/chat/ai-sdk/{agent}", response_class=Response, responses=described(**_AI_SDK_HEADERS)
 )
-async def ai_sdk_chat(
+async def send_chat(
     request: Request,
     caller: CallerOrEndUser,
     agent: Agent,
@@ -53,7 +53,7 @@ async def ai_sdk_chat(
 
 
 @router.get("/chat/ai-sdk/{agent}/{chat}", response_model=AiSdkHistory)
-async def ai_sdk_history(
+async def read_chat(
     request: Request,
     caller: CallerOrEndUser,
     agent: Agent,
@@ -82,7 +82,7 @@ async def ai_sdk_history(
     response_class=Response,
     responses=described(**_AI_SDK_HEADERS) | {204: {"description": "No run is open."}},
 )
-async def ai_sdk_resume(
+async def resume_chat(
     request: Request, caller: CallerOrEndUser, agent: Agent, chat: ChatId, version: Version = 6
 ) -> Response:
     """Stream the reply to a chat's last message again from its start, for `resumeStream`."""
@@ -95,7 +95,7 @@ async def ai_sdk_resume(
 
 
 @router.post("/chat/ag-ui/{agent}", response_class=Response, responses=described())
-async def ag_ui_run(
+async def run_thread(
     request: Request,
     caller: CallerOrEndUser,
     agent: Agent,

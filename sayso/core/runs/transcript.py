@@ -72,6 +72,8 @@ class Message(Record):
     by: str | None = None
     read: bool = True
     """False for a sent message that the model has not been given."""
+    step: int | None = None
+    """For the model's words: their turn, as in the run's stream."""
     calls: tuple[CallMade, ...] = ()
     files: tuple[Attachment, ...] = ()
 

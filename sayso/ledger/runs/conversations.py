@@ -2,12 +2,15 @@
 
 import functools
 from collections.abc import Collection
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from sayso.core.errors import NotFound
+from sayso.core.people.principals import Principal
 from sayso.core.runs.conversation import Link, Member, conversation_through
 from sayso.core.runs.run import Run
-from sayso.ledger.access.visibility import Viewer, in_all_history
+from sayso.ledger.access.visibility import Viewer, in_all_history, owns_run, sees_run
 from sayso.ledger.db.database import Store, Tx, reads
 from sayso.ledger.db.schema import runs
 from sayso.ledger.runs.views import VIEW, view
@@ -34,21 +37,43 @@ def from_run(tx: Tx, run_id: str) -> list[str]:
     return list(tx.execute(sa.select(_from(_ID).c.id), {"id": run_id}).scalars())
 
 
+class End(NamedTuple):
+    """The run that a conversation goes on from."""
+
+    run: Run
+    follow_ups: int
+    """How many it has already. These are other people's branches."""
+
+
 _LATER = runs.alias("later_run")
-_NEWEST = (
-    sa.select(_LATER.c.id)
-    .where(_LATER.c.first_id == _ID, ~sa.exists().where(runs.alias().c.continues == _LATER.c.id))
-    .order_by(_LATER.c.created_at.desc())
-    .limit(1)
-)
-_LAST = VIEW.where(runs.c.id == sa.func.coalesce(_NEWEST.scalar_subquery(), _ID))
+_FOLLOW_UPS = sa.select(sa.func.count()).where(_LATER.c.continues == runs.c.id)
+_EXISTS = sa.select(runs.c.id).where(runs.c.id == _ID)
+
+
+@functools.lru_cache(1024)
+def _end_for(viewer: Principal) -> sa.Executable:
+    own = sees_run(viewer) if viewer.end_user else owns_run(viewer)
+    goes_on = sa.exists().where(
+        _LATER.c.continues == runs.c.id, _LATER.c.opened_by == runs.c.opened_by
+    )
+    newest = sa.select(runs.c.id).where(runs.c.first_id == _ID, own, ~goes_on).correlate(None)
+    newest = newest.order_by(runs.c.created_at.desc()).limit(1)
+    query = VIEW.add_columns(_FOLLOW_UPS.scalar_subquery().label("follow_ups"))
+    return query.where(runs.c.id == sa.func.coalesce(newest.scalar_subquery(), _ID), own)
 
 
 class Conversations(Store):
     @reads
-    def last(self, tx: Tx, first_id: str) -> Run | None:
-        """Read the run that was added to a conversation last."""
-        return view(row) if (row := tx.first(_LAST, id=first_id)) else None
+    def end(self, tx: Tx, first_id: str, viewer: Principal) -> End | None:
+        """Find the newest run of a conversation that is the viewer's, or None if it has not begun.
+
+        Raises `NotFound` if the conversation is someone else's.
+        """
+        # Look for the first run first, or one that began in between would seem to be another's.
+        has_begun = tx.first(_EXISTS, id=first_id)
+        if has_begun and not (row := tx.first(_end_for(viewer), id=first_id)):
+            raise NotFound(f"There is no such conversation that {viewer.name} can see.")
+        return End(view(row), row.follow_ups) if has_begun else None
 
     @reads
     def through(self, tx: Tx, run_id: str, viewer: Viewer) -> list[Link]:

@@ -126,12 +126,12 @@ def ensure(tx: Tx, run_id: str, start: RunInput, secrets: Sequence[str] = (), **
         **row,
     )
     if created:
-        texts.add_start(tx, run_id, start, text, row.get("shown_context"))
+        end_user, parent_id = row.get("end_user"), row.get("parent_id")
+        texts.add_start(tx, run_id, start, text, row.get("shown_context"), end_user)
         files.attach(tx, opening.files, run_id)
         if opening.message_id:
             sent = {"first_id": row.get("first_id", run_id), "id": opening.message_id}
             tx.insert_missing(schema.message_ids, **sent, run_id=run_id)
-        end_user, parent_id = row.get("end_user"), row.get("parent_id")
         tx.link(entries.of_run(run_id, start.started_by, parent_id, end_user))
         by = name_of(end_user) if end_user else start.started_by
         tx.emit(timeline.run_started(by, text), run_id)

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 from sayso.core.limits import EVENT_CHARS, MAX_OBSERVATION_CHARS
 from sayso.core.masking.masks import Masked, MaskedJson
+from sayso.core.people.end_users import name_of
 from sayso.core.requests.state import MaskedSubject
 from sayso.core.runs.withholding import without_notes
 from sayso.core.search import indexed, texts_in
@@ -29,11 +30,17 @@ class Names(Protocol):
 
 
 def add_start(
-    tx: Tx, run_id: str, names: Names, input: Masked | None, context: MaskedJson | None
+    tx: Tx,
+    run_id: str,
+    names: Names,
+    input: Masked | None,
+    context: MaskedJson | None,
+    end_user: str | None = None,
 ) -> None:
     by, through = names.started_by, names.opened_by
     people = by and f"started by {by}", through if through != by else None
-    _add(tx, run_id, [run_id, names.agent, *people, input, context], is_private=False)
+    whose = end_user and name_of(end_user)
+    _add(tx, run_id, [run_id, names.agent, *people, whose, input, context], is_private=False)
 
 
 def add_end(tx: Tx, run_id: str, output: Masked | None, result: Any, error: Masked | None) -> None:

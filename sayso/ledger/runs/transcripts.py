@@ -204,7 +204,7 @@ def _taken(tx: Tx, run_id: str, step: int, secrets: set[str]) -> list[Message]:
     # whereas `scrub` sees only flat text.
     if (feedback or not words) and not made:
         text = Turn.model_validate_json(turn.turn).said
-    said = Message(role="assistant", text=text, run_id=run_id, calls=made)
+    said = Message(role="assistant", text=text, run_id=run_id, step=step, calls=made)
     told = said.but(role="tool", calls=())
     results = _results(tx, run_id, [row for row in rows if row.ended_at])
     found = [said, *(told.but(text=result, id=id) for id, result in results.items())]

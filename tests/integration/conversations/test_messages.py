@@ -2,6 +2,7 @@
 
 import asyncio
 
+from tests.support.concierge import Customer
 from tests.support.stack import detail
 
 
@@ -88,3 +89,18 @@ async def test_an_erased_conversation_is_gone_for_good(stack, zoe, chat):
     await stack.ledger.erasure.erase(run_id, "ana")
     assert (await zoe.post(path_of(chat), text="Hi")).json()["code"] == "erased"
     assert (await zoe.send("GET", path_of(chat))).json()["code"] == "erased"
+
+
+async def test_an_admins_follow_up_is_a_branch_that_leaves_the_conversation_working(stack, chat):
+    body = {"text": "say One.", "agent": "concierge"}
+    await stack.ended(first := (await stack.post(path_of(chat), "dee", **body)).json()["run_id"])
+    await stack.ended((await stack.post(path_of(first), "ana", text="say Admin.")).json()["run_id"])
+    await stack.ended((await stack.post(path_of(chat), "dee", text="say Two.")).json()["run_id"])
+    texts = [message["text"] for message in (await stack.read(path_of(chat), "dee"))["items"]]
+    assert texts == ["Two.", "say Two.", "One.", "say One."]
+
+
+async def test_a_customers_runs_can_be_found(stack, chat):
+    await stack.ended(run_id := await Customer(stack, chat).say(chat, "Hi"))
+    found = await stack.read("/v1/runs", q=f"end_user:{chat}")
+    assert [run["id"] for run in found["items"]] == [run_id]

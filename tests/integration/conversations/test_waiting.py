@@ -1,12 +1,19 @@
 """Talking to an agent while its calls wait for people."""
 
+from pydantic import BaseModel
 from temporalio.api.enums.v1 import EventType
 
+from sayso import Agent
+from sayso.agents.scripted import call, scripted
 from tests.support.concierge import CONFIG, Concierge, Customer
 from tests.support.histories import reset
 from tests.support.stack import eventually
 
 STILL_WAITS = "Heard: No outcome yet: this call still waits, most likely for a per"
+
+
+class Receipt(BaseModel):
+    paid: bool
 
 
 async def hears(customer, chat, count):
@@ -137,3 +144,19 @@ async def test_a_message_and_a_late_call_outlive_restarts_and_a_reset(sayso, cha
     await stack.approve(request, "ben")
     assert (await stack.ended(run_id))["output"] == "Heard: Refunded 900."
     assert concierge.done == [("zoe", 900, [])]
+
+
+async def test_an_agent_with_a_typed_answer_talks_in_words_until_its_call_has_ended(sayso, chat):
+    early, answer = (call("final_result", paid=paid) for paid in (False, True))
+    turns = call("refund", amount=900), "Not yet.", early, answer
+    agent = Agent("concierge", scripted(*turns), tools=Concierge().tools, output_type=Receipt)
+    stack = await sayso(agent, **CONFIG)
+    zoe = Customer(stack, "zoe")
+    request = await stack.pending(run_id := await zoe.say(chat, "Refund it"))
+    await zoe.say(chat, "Any news?")
+    assert await hears(zoe, chat, 3) == "Not yet."
+    await zoe.say(chat, "And now?")
+    assert await hears(zoe, chat, 5) == '{"paid": false}'
+    await stack.approve(request, "ben")
+    assert (await stack.ended(run_id))["result"] == {"paid": True}
+    assert not await stack.events(run_id, "model.corrected")
