@@ -20,6 +20,7 @@ from unittest.mock import patch
 from temporalio.client import Client, WorkflowHistory
 
 from sayso.core.errors import Unavailable
+from sayso.core.runs.stream import Piece
 from sayso.ledger.db.migrate import known_revisions
 from sayso.runtime.temporal.courier import Courier
 from sayso.runtime.temporal.payloads import CONVERTER
@@ -40,6 +41,7 @@ IN_THE_LEDGER = [
     *("grant", "notice", "failed", "external-approve", "unknown-outcome"),
     *("waiting-question", "waiting-edited", "waiting-sub-agent", "waiting-form", "follow-up"),
     *("over-budget", "deputy", "facts-reopened", "waiting-reassigned", "waiting-approval"),
+    *("answered-while-waiting", "waiting-answered"),
 ]
 # A committed ledger is partly encrypted and signed with this, so that neither format can change.
 RECORDED_KEY = "c2F5c28ncyByZWNvcmRlZCBsZWRnZXJzLCBwdWJsaWM="
@@ -85,6 +87,7 @@ async def record(folder=HERE):
             call = (await stack.ledger.waiting.get(request["call_id"])).call.row
             await stack.ledger.waiting.pass_on(call, call.subject, IDENTITY, set(), None)
             await stack.ledger.cursors.begin("cards")
+            await stack.ledger.drafts.write({"waiting-answered": Piece("d", 2, 0, "Hel")}, {}, 0)
             added.append(_add(ledger_path(folder), _dump(stack.settings.data_dir / "ledger.db")))
     return added
 
@@ -125,7 +128,7 @@ async def _playing(dynamic_config):
         client = await Client.connect(server.address, data_converter=CONVERTER, identity=IDENTITY)
         world = World()
         keys = config(hook.url) | {"people": ADDRESSED}
-        stack = Stack(client, Path(scratch), [world.agent, world.lead], keys)
+        stack = Stack(client, Path(scratch), [world.agent, world.lead, world.chat], keys)
         try:
             await stack.start_api()
             await stack.start_worker()

@@ -13,11 +13,13 @@ from sayso.core.wire.names import NOTICE_WORKFLOW, RUN_WORKFLOW, WORKFLOW_FORMAT
 from sayso.services.sign_in import proof_of_account
 from tests.replay.caller import Caller
 from tests.replay.world import ISSUER, refund
+from tests.support.concierge import Customer
 from tests.support.flag import Flag
 from tests.support.histories import closed, executions
 from tests.support.histories import reset as reset_to
 from tests.support.model_servers import Loopback, Reply
 from tests.support.stack import eventually
+from tests.support.uploads import PDF
 
 QUESTION = ["ask_human", {"question": "Which order?", "choices": ["A1", "B2"]}]
 SEVERAL = ["ask_human", QUESTION[1] | {"multiple": True}]
@@ -477,6 +479,16 @@ async def follow_up(s):
 
 
 @scenario
+async def answered_while_waiting(s):
+    await s.decide("approve", await _asked_for_news(s), note="An old customer")
+
+
+@scenario
+async def waiting_answered(s):
+    await _asked_for_news(s)
+
+
+@scenario
 async def scheduled(s):
     await _started_directly(s, {"input": json.dumps([[refund("plain")]]), **LEAD})
     await eventually(lambda: s.stack.ledger.runs.get(s.name))
@@ -647,6 +659,23 @@ async def _told(s):
     await s.workflow().signal("message", "not an object")
     await s.workflow().signal("message", {"text": "Be quick", "by": "ana"})
     await s.stack.event(s.name, "message.sent")
+    return request
+
+
+async def _asked_for_news(s):
+    """An end user, who has sent a file, gets an answer while the run's call waits."""
+    zoe = Customer(s.stack, "zoe", "backend")
+    file = (await zoe.send("POST", "/v1/files", files={"file": ("receipt.pdf", PDF)})).json()
+    turns = json.dumps([[refund("plain")]])
+    await s.stack.start(turns, "backend", "chat", id=s.name, end_user="zoe", files=[file["id"]])
+    request = await s.pending()
+    await s.waits()
+    await zoe.say(s.name, "Any news?", "chat", id="news")
+
+    async def is_answered():
+        return "Hello." in await zoe.words(s.name)
+
+    await eventually(is_answered)
     return request
 
 

@@ -73,6 +73,8 @@ REQUIRED = {
     "several-choices": "reply completed",
     "external-form": "sayso.request reply completed",
     "follow-up": "take_turns*1 completed",
+    "answered-while-waiting": "wake approve take_turns*3 execute_tool*1 completed",
+    "waiting-answered": "wake take_turns*2 timer_started*1 timer_canceled*0",
     "scheduled": "approve execute_tool completed",
     "scheduled-wrongly": "finish_run failed",
     "run-ended": "deliver_notice completed",

@@ -33,7 +33,7 @@ from tests.replay.record import HERE, RECORDED_KEY, RELEASED, ledger_path
 from tests.replay.world import World
 
 DUMPS = sorted((HERE / "ledgers").glob("*.sql"))
-BOOLEANS = ("untouched", "delegable", "is_private")
+BOOLEANS = ("untouched", "delegable", "is_private", "wants_answer", "is_late", "is_read")
 each_dump = pytest.mark.parametrize("dump", DUMPS, ids=lambda dump: dump.stem)
 
 
@@ -63,7 +63,7 @@ def restore(dump, url):
                 tx.execute(sa.text(f"DELETE FROM {table}"))  # The migration may have added a row.
                 marks = ", ".join(f"%({column})s" for column in rows[0])
                 for row in rows:  # SQLite has these as numbers.
-                    row |= {k: bool(row[k]) for k in BOOLEANS if k in row}
+                    row |= {k: bool(row[k]) for k in BOOLEANS if row.get(k) is not None}
                 insert = f"INSERT INTO {table} ({', '.join(rows[0])}) VALUES ({marks})"
                 tx.connection.exec_driver_sql(insert, rows)
         tx.execute(sa.text("SELECT setval('events_id_seq', max(id)) FROM events"))

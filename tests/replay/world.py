@@ -34,6 +34,7 @@ def _rule(case, effect="ask", **terms):
 def config(webhook_url):
     return {
         "timeout": "365d",
+        "services": {"backend": {"agents": ["*"], "end_users": True}},
         "channels": {"hook": {"type": "webhook", "url": webhook_url, "can_decide": True}},
         "oidc": {
             "issuer": ISSUER,
@@ -134,6 +135,7 @@ class World:
 
         below = [self.agent, deliver, refund, ask_human]
         self.lead = Agent("lead", scripted(_lead), tools=below, output_type=list[str])
+        self.chat = Agent("chat", scripted(_chat), tools=[refund])
 
 
 def _follow(seen):
@@ -150,3 +152,8 @@ def _lead(seen):
     if seen.step < len(json.loads(seen.input)):
         return _follow(seen)
     return call("final_result", response=[*seen.results, *seen.messages])
+
+
+def _chat(seen):
+    """As `_follow`, but it has an answer for any number of messages after its turns."""
+    return _follow(seen) if seen.step < len(json.loads(seen.input)) else "Hello."
