@@ -28,6 +28,7 @@ from sayso.ledger.audit.verifying import Verification
 from sayso.ledger.db import schema
 from sayso.ledger.db.crypto_keys import Keys, SigningKey
 from sayso.ledger.db.migrate import MIGRATIONS, WORKFLOW_FORMAT_ROW, known_revisions
+from sayso.ledger.runs.runs import secrets_of
 from sayso.runtime.temporal.codecs import EncryptionCodec
 from tests.replay.record import HERE, RECORDED_KEY, RELEASED, ledger_path
 from tests.replay.world import World
@@ -213,6 +214,25 @@ async def test_what_a_release_stored_is_found_by_search(revision, database_url):
         with ledger.db.reading() as tx:
             stored = tx.execute(sa.text("SELECT search FROM run_texts")).scalars().all()
         assert {text[:5] for text in stored} == {"\x01enc:"}
+
+
+async def test_a_released_chain_of_follow_ups_is_a_conversation_that_keeps_its_secrets(
+    database_url, tmp_path
+):
+    more = """
+    UPDATE turns SET secrets = '["hunter22"]' WHERE run_id = 'follow-up' AND step = 0;
+    UPDATE runs SET continues = 'run_e8893995a300405f9618' WHERE id = 'failed';
+    """
+    dump = tmp_path / "0006.sql"
+    dump.write_text((HERE / "ledgers" / dump.name).read_text() + more)
+    restore(dump, database_url)
+    with closing(Ledger(database_url, Keys(RECORDED_KEY))) as ledger:
+        await ledger.migrate()
+        with ledger.db.reading() as tx:
+            later = sa.select(schema.runs.c.id).filter_by(first_id="follow-up")
+            assert {*tx.execute(later).scalars()} == {"run_e8893995a300405f9618", "failed"}
+            assert secrets_of(tx, "failed") == ("hunter22",)
+        assert (await ledger.runs.usage("follow-up")).cost_usd is None
 
 
 async def test_a_payload_that_was_encrypted_for_a_history_still_opens():

@@ -169,3 +169,9 @@ def test_an_allow_rule_that_lets_any_negative_amount_through_is_noted(rules, not
     agents = described([Agent(name, "test", tools=[pay]) for name in ("clerk", "intern")])
     notes = config_from({"people": PEOPLE, "rules": rules}).notes(agents)
     assert ["Add `args.n >= 0`" in note for note in notes] == [True] * noted
+
+
+def test_a_rule_for_end_users_is_reported_until_a_service_may_name_them():
+    (found,) = warnings(rule := ask(approvers=["end_user"]), services={"shop": {}})
+    assert "Give a service `end_users: true`" in found
+    assert warnings(rule, services={"shop": {"end_users": True}}) == []
