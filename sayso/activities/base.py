@@ -172,6 +172,11 @@ def activity_named(name: Activity) -> Callable[[Method[A, T, R]], Method[A, T, R
                 raise expected_failure(str(error), (), kind=OUTAGE) from None
             except Erased as error:  # Its workflow has been reset, or its id used again.
                 raise expected_failure(str(error), (), final=True) from None
+            except asyncio.CancelledError:
+                if (why := activity.cancellation_details()) and why.not_found:
+                    # As after a cancel in mid-reply. The SDK would log this with a traceback.
+                    raise expected_failure("Its workflow no longer waits for it.", ()) from None
+                raise
             finally:
                 if beating:
                     beating.cancel()

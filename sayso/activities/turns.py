@@ -80,7 +80,6 @@ class Turns(Activities):
                 return stopped, past
             calls: Sequence[OpenCall] = ()
             known: Progress | None = None
-            is_talking = run.counts_from is not None
             if run.waiting:
                 late = [call.id for call in run.late if not call.news]
                 calls = await self.ledger.steps.of_turn(position, run.step - 1, self.meets, late)
@@ -104,9 +103,8 @@ class Turns(Activities):
                     if added.reads:
                         calls, known = await self._make_reads(added, run)
             if not all(isinstance(call.step, Done) for call in calls):
-                return TurnsTaken(
-                    position=position, calls=tuple(calls), is_talking=is_talking
-                ), past
+                taken = TurnsTaken(position=position, calls=tuple(calls))
+                return taken.but(is_talking=_is_talking(run, calls)), past
             if activity.is_worker_shutdown() or time.monotonic() - began > _LAST_START_SECONDS:
                 return TurnsTaken(position=position), past
             run = known or await self._progress(position, past)
@@ -132,7 +130,7 @@ class Turns(Activities):
         results = {id: task.result() for id, task in tasks.items()}
         calls = [c.but(step=results[c.id].step) if c.id in results else c for c in added.calls]
         news = [result for result in results.values() if isinstance(result, OnlyNews)]
-        if len(news) < len(calls) or run.counts_from is not None:
+        if len(news) < len(calls) or run.counts_from is not None or run.waiting or run.late:
             return calls, None
         told, step = [each.observation for each in news], run.step + 1
         past, tokens = Past(results=told, first=step, ended=told), news[0].tokens
@@ -204,6 +202,12 @@ def _only_wait(calls: Sequence[OpenCall], following: Sequence[str]) -> bool:
     steps = {call.id: call.step for call in calls if not isinstance(call.step, Done)}
     waits = (isinstance(step, Wait | WaitForCalls | RunSubAgent) for step in steps.values())
     return bool(steps) and all(waits) and steps.keys() <= set(following)
+
+
+def _is_talking(run: Progress, calls: Sequence[OpenCall]) -> bool:
+    """Tell whether someone may want a word from the agent before all of its calls have ended."""
+    has_several = len({*run.waiting, *(call.id for call in calls)}) > 1
+    return run.counts_from is not None or bool(run.end_user and not run.above and has_several)
 
 
 def _known(past: Conversation | None) -> tuple[int, int]:

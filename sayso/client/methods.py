@@ -187,15 +187,23 @@ class RunCalls(FileCalls):
         return await self._http.get(Page[Message], path, limit=limit, cursor=cursor)
 
     async def get_request(
-        self, id: Request | str, *, wait: float = 0, wait_call: float = 0
+        self,
+        id: Request | str,
+        *,
+        wait: float = 0,
+        wait_call: float = 0,
+        end_user: str | None = None,
     ) -> Request:
         """Read a request. With `wait`, first wait up to that many seconds for it to be settled.
 
         `wait` is at most 300. If the request is approved, `wait_call` then waits up to that many
-        seconds for the call to end or to need approval again.
+        seconds for the call to end or to need approval again. With `end_user`, read only what that
+        customer may see.
         """
         path = transport.path_of("request", id)
-        return await self._http.get(Request, path, wait=wait, wait_call=wait_call or None)
+        return await self._http.get(
+            Request, path, wait=wait, wait_call=wait_call or None, end_user=end_user
+        )
 
     async def list_requests(
         self,

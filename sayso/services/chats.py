@@ -8,6 +8,7 @@ import re
 from collections.abc import AsyncGenerator, Collection, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import cast
 
 from sayso.core.base import JsonObject, validated
@@ -18,6 +19,7 @@ from sayso.core.people.principals import Principal
 from sayso.core.requests import decisions
 from sayso.core.requests.readers import awaits_end_user
 from sayso.core.runs.chat import Approval, Exchange, Part, Pause, Status, Teller
+from sayso.core.runs.erasure import was_erased
 from sayso.core.runs.run import Run
 from sayso.core.runs.stream import EndEvent
 from sayso.core.runs.transcript import ConversationMessage
@@ -87,6 +89,8 @@ class Chat:
     async def last_run(self) -> Run | None:
         _, end = await conversation_messages.find(self._runtime, self._caller, self.id)
         run = end.run if end else None
+        if run and run.erased_at:
+            raise was_erased(run.id)
         if run and run.agent != self._agent:
             raise Invalid(f"This chat is with {run.agent!r}, and keeps its agent.")
         return run
@@ -100,8 +104,8 @@ class Chat:
         said = await self._runtime.ledger.streams.messages_of(run)
         return Start(run.id, [each.id for each in said if each.by == self._caller.name][-1])
 
-    async def now(self, run: Run) -> int:
-        return next((e.id for e in await self._runtime.ledger.events.latest(run.id, 1, None)), 0)
+    async def now(self, run_id: str) -> int:
+        return next((e.id for e in await self._runtime.ledger.events.latest(run_id, 1, None)), 0)
 
     async def say(
         self, id: str, text: str, attached: Sequence[NewFile | str], context: JsonObject | None
@@ -181,13 +185,12 @@ class Chat:
         return History(exchanges, pause, last.id, earlier)
 
     async def wait(self, after: int, seconds: float) -> None:
-        """Wait until the last run has ended, or has an event later than `after`."""
-
-        async def has_news() -> bool:
-            return not run or run.ended or await self.now(run) > after
-
-        if run := await self.last_run():
-            await self._runtime.watcher.until(run.id, has_news, bool, seconds)
+        """Wait until the chat has an event later than `after`. A run's follow-up gives it one."""
+        first_id, end = await conversation_messages.find(self._runtime, self._caller, self.id)
+        id = end.run.id if end else first_id
+        await self._runtime.watcher.until(
+            id, partial(self.now, id), lambda now: now > after, seconds
+        )
 
     async def earlier_run(self, last: Run, id: str) -> Run:
         run = await get_run(self._runtime, self._caller, id)

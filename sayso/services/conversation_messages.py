@@ -116,6 +116,9 @@ class _Sending:
         starter(self._runtime, self._opener, agent, None)
         if run and run.parent_id:
             raise Invalid(f"{run.id} is a sub-agent's run, which has no conversation of its own.")
+        if run and run.end_user and self._caller.role == "person":
+            steer = "An admin can steer its open run with `sayso tell`."
+            raise Forbidden(f"Only its end user's service may add to this conversation. {steer}")
         if run and run.end_user:
             self._sender = acting_for(self._caller, run.end_user)
         if new.agent not in (None, agent):

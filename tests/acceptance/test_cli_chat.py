@@ -72,3 +72,15 @@ async def test_a_customer_confirms_waits_for_staff_leaves_and_comes_back(sayso, 
         assert "Third claim." not in terminal.text
     (rejected,) = (await stack.read("/v1/requests", status="rejected"))["items"]
     assert (rejected["decisions"][0]["note"], shop.refunds) == ("Third claim.", [20])
+
+
+async def test_a_customer_types_an_answer_and_sees_no_tools_result(sayso, shop, tmp_path):
+    question = call("ask_human", question="Which colour?", choices=["red", "blue"])
+    agent = shop.agent(question, call("refund", order_id="A1", amount=20), "All done.")
+    await publish(await sayso(agent, rules=RULES, services=SERVICES), tmp_path)
+    with Terminal("chat", "support", "--as", "backend", "--end-user", "c1", cwd=tmp_path) as chat:
+        await chat.answer(">", "It broke.")
+        await chat.answer("- blue", "Blue")
+        await chat.choose("y")
+        await chat.see("All done.")
+        assert "Refunded" not in chat.text and shop.refunds == [20]

@@ -71,6 +71,26 @@ async def test_a_reviewer_reads_what_led_to_the_call_without_other_teams_calls(
         detail(await api.get(path, "ben", cursor=cursor), 422)
 
 
+async def test_a_reviewer_sees_what_was_sent_after_the_call(new_api, shop):
+    api = await new_api(shop.agent(REFUND), **CONFIG)
+    request, photo = await api.ask("It broke.", **C1), await uploaded(api, **C1)
+    ben, path = await api.sign_in("ben"), f"/requests/{request['id']}"
+    assert "Sent since" not in words(await ben.http.get(path))
+    later = f"/v1/conversations/{request['run_id']}/messages"
+    await api.post(later, "backend", text="Wait.")
+    await api.post(later, "backend", text="It works again.", files=[photo])
+
+    seen = await everything(api, request, "ben", 50)
+    assert [each["text"] for each in seen] == ["It broke.", "", "Wait.", "It works again."]
+    for limit in (1, 2, 3):
+        assert await everything(api, request, "ben", limit) == seen
+    live = await ben.http.get(path, params={"seen": 1})
+    since = "Sent since the agent asked end user c1 Wait. end user c1 It works again. receipt.png"
+    assert since in words(live)
+    assert (await ben.http.get(f"/files/{photo}")).status_code == 200
+    detail(await api.get(f"/v1{path}/conversation", "ben", cursor="since.x"), 422)
+
+
 async def test_a_reviewer_sees_what_the_end_user_was_asked(new_api, shop):
     api = await new_api(shop.agent(call("refund", order_id="A1", amount=20), REFUND), **CONFIG)
     theirs = await api.ask(**C1)

@@ -111,7 +111,7 @@ async def test_who_may_read_a_file(new_api, shop, database_url):
     for id, staff in [
         (receipt, "ana ben cy"),
         (of_service, "ana ben cy"),
-        (later, "ana"),
+        (later, "ana ben cy"),
         (loose, ""),
     ]:
         found = [who for who in everyone if (await read(api, id, *who)).status_code == 200]
@@ -119,7 +119,7 @@ async def test_who_may_read_a_file(new_api, shop, database_url):
     theirs, unknown = [await read(api, id, "backend", "c2") for id in (receipt, "file_none")]
     assert detail(theirs, 404).replace(receipt, "file_none") == detail(unknown, 404)
     page = (await (await api.sign_in("ben")).http.get(f"/runs/{request['run_id']}")).text
-    assert receipt in page and later not in page
+    assert receipt in page and later in page and loose not in page
 
 
 async def test_unattached_files_are_bounded_for_each_end_user_and_expire(new_api, database_url):

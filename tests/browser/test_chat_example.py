@@ -60,8 +60,13 @@ async def test_a_customer_confirms_one_refund_and_waits_out_a_crash_for_another(
         await asyncio.to_thread(dev.kill)
         with (await asyncio.to_thread(dev.start)).http() as http:
             http.post(f"/v1/requests/{request['id']}/approve", json={})
-        await expect(lines.last).to_contain_text("Refunded 900 euros on order B2.")
+        await expect(lines.last).to_contain_text(
+            "B2. It should reach your account within three days."
+        )
         await expect(page.locator(".assistant:visible")).to_have_count(5)
+        before = await lines.all_inner_texts()
+        await page.reload()
+        await expect(lines).to_have_text(before)
         await page.close()
 
         for path, status in {"/v1/requests": 403, "/v1/%2e%2e/metrics": 404}.items():

@@ -100,7 +100,7 @@ class AiSdk {
     return {
       lines: messages.flatMap(({ role, parts }) => parts.flatMap((part) => line(role, part))),
       busy: this.resuming || status === "submitted" || status === "streaming",
-      waiting: Boolean(lastMessage?.parts.some((part) => part.type === "data-waiting")),
+      waiting: Boolean(lastMessage?.metadata?.sayso.waiting),
       error: error?.message ?? this.faults[0] ?? null,
       posts: this.posts,
       raw: JSON.stringify(messages),

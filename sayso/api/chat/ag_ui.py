@@ -43,7 +43,7 @@ async def take(chat: Chat, body: AgUiRun, context: JsonObject | None) -> Start |
     if last.get("role") == "user" and not await chat.has_message(str(last.get("id")), run):
         start = await _say(chat, validated(ag.UserMessage, last), context)
     elif run and any(about.status == "waiting" for _, about in verdicts):
-        start = Start(run.id, after=await chat.now(run))
+        start = Start(run.id, after=await chat.now(run.id))
     else:
         return None
     decided = [await chat.decide(*verdict) for verdict in verdicts]

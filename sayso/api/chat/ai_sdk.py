@@ -48,7 +48,7 @@ async def take(chat: Chat, body: AiSdkChat, context: JsonObject | None) -> tuple
     if not reply:
         raise Invalid("messages: the last one must be the user's or the assistant's.")
     after = member_of(member_of(member_of(reply, "metadata"), "sayso"), "after", int)
-    start = Start(run.id, after=after or await chat.now(run), shown=_unfinished(reply))
+    start = Start(run.id, after=after or await chat.now(run.id), shown=_unfinished(reply))
     decided = [await chat.decide(*verdict) for verdict in verdicts]
     return replace(start, decided=decided), str(reply.get("id"))
 
@@ -71,7 +71,7 @@ def _verdicts(message: JsonObject) -> Iterator[Verdict]:
             given = member_of(part, "approval")
             known = {key: given[key] for key in ("id", "approved", "reason") if key in given}
             answer = validated(ui.ToolApprovalResponded, known)
-            yield Verdict(answer.id, answer.approved, answer.reason)
+            yield Verdict(str(part["toolCallId"]), answer.approved, answer.reason)
 
 
 def _unfinished(message: JsonObject) -> list[str]:
@@ -82,7 +82,7 @@ def _unfinished(message: JsonObject) -> list[str]:
 
 
 async def stream(chat: Chat, start: Start, message_id: str, version: int) -> AsyncIterator[bytes]:
-    writer = _Writer({*start.shown, *(each.id for each in start.decided)}, version)
+    writer = _Writer({*start.shown, *(each.id for each in start.decided)}, message_id, version)
     yield _encoded([chunks.StartChunk(message_id=message_id)])
     with suppress(SaysoError):
         async with aclosing(chat.reply(start)) as batches:
@@ -100,8 +100,8 @@ def _encoded(batch: list[chunks.BaseChunk]) -> bytes:
 class _Writer:
     """Writes parts as chunks. Each text has a step of its own, so that it can be taken back."""
 
-    def __init__(self, calls: set[str], version: int) -> None:
-        self._calls, self._version = calls, version
+    def __init__(self, calls: set[str], message_id: str, version: int) -> None:
+        self._calls, self._message_id, self._version = calls, message_id, version
         self._text: str | None = None
         self._in_step = self.has_paused = False
 
@@ -115,7 +115,11 @@ class _Writer:
                 yield chunks.TextDeltaChunk(id=part.id, delta=part.text)
             case Void() if self._text == part.id:
                 yield from self.end_text()
-                yield _ResetStep() if self._version > 6 else _data("void", {})
+                yield (
+                    _ResetStep()
+                    if self._version > 6
+                    else chunks.DataChunk(type="data-void", data={})
+                )
             case Approval():
                 yield from self._call(part)
                 yield _outcome(part)
@@ -150,8 +154,9 @@ class _Writer:
         yield from self._new_step() if is_asking else self.end_text()
         for approval in pause.approvals:
             yield from self._call(approval)
-            yield chunks.ToolApprovalRequestChunk(approval_id=approval.id, tool_call_id=approval.id)
-        yield from _about(pause)
+            # An earlier message may ask the same. The client would give that one the answer.
+            id = f"{approval.id} {self._message_id}"
+            yield chunks.ToolApprovalRequestChunk(approval_id=id, tool_call_id=approval.id)
         yield from [chunks.FinishStepChunk()] * self._in_step
         yield chunks.MessageMetadataChunk(message_metadata=_metadata(pause))
         is_failed = pause.status == "failed"
@@ -170,17 +175,9 @@ def _outcome(approval: Approval) -> chunks.BaseChunk:
     )
 
 
-def _about(pause: Pause) -> Iterator[chunks.DataChunk]:
-    yield from (_data("request", as_json(each), each.id) for each in pause.asked)
-    yield from [_data("waiting", {}, "staff")] * pause.waits_for_staff
-
-
-def _data(name: str, data: Any, id: str | None = None) -> chunks.DataChunk:
-    return chunks.DataChunk(type=f"data-{name}", data=data, id=id)
-
-
 def _metadata(pause: Pause) -> JsonObject:
-    return {"sayso": {"status": pause.status, "after": pause.after}}
+    waits = {"requests": [*map(as_json, pause.asked)], "waiting": pause.waits_for_staff}
+    return {"sayso": {"status": pause.status, "after": pause.after, **waits}}
 
 
 def messages(history: History) -> list[JsonObject]:
@@ -220,7 +217,6 @@ def _open_parts(pause: Pause) -> Iterator[Any]:
     for each in pause.approvals:
         asking = ui.ToolApprovalRequested(id=each.id)
         yield ui.ToolApprovalRequestedPart(**_of_call(each), approval=asking)
-    yield from (ui.DataUIPart(type=each.type, id=each.id, data=each.data) for each in _about(pause))
 
 
 def _of_call(approval: Approval) -> JsonObject:

@@ -43,6 +43,10 @@ class AiSdkHistory(ReplyBody):
     """The stored part of a chat."""
 
     messages: list[JsonObject]
-    """Its `UIMessage`s, oldest first. The last has `metadata.sayso`, with `status` and `after`."""
+    """Its `UIMessage`s, oldest first. The last has `metadata.sayso`.
+
+    That has the run's `status`, the `requests` that wait for the end user, whether the chat is
+    `waiting` for staff, and `after`.
+    """
     next_cursor: str | None = None
     """Send this as `cursor` to get the messages before these. It is null if there are none."""

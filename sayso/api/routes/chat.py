@@ -70,7 +70,8 @@ async def read_chat(
     With `wait`, the reply comes once the chat has changed since `after`, or the time is up.
     """
     protocol, its = await _protocol("ai_sdk"), _chat(request, caller, agent, chat)
-    await its.wait(after, wait)
+    if wait:
+        await its.wait(after, wait)
     if (run := await its.last_run()) is None:
         return AiSdkHistory.of({"messages": []})
     history = await its.history(await its.earlier_run(run, cursor) if cursor else run, limit)

@@ -15,7 +15,7 @@ from sayso.runtime.http.depends import RuntimeDep
 from sayso.runtime.runtime import Runtime
 from sayso.services import request_reads, reveals
 from sayso.services.decisions import decide
-from sayso.services.evidence import conversation_before
+from sayso.services.evidence import conversation_of
 
 router = v1_router("requests")
 
@@ -80,12 +80,14 @@ async def request_conversation(
 ) -> Response:
     """Read the conversation that led to a request, masked and newest first, with earlier runs.
 
+    Any messages that people have sent to the run since the call come first.
+
     A reviewer gets people's messages and the agent's words, but not other teams' calls or their
     results, so a page may be short. A sub-agent's conversation leads on into the run that it works
     for only if the caller may open that run. An external request has no conversation.
     """
     request = await request_reads.find_request(runtime, caller, id)
-    return Page[Message].of(await conversation_before(runtime, caller, request, limit, cursor))
+    return Page[Message].of(await conversation_of(runtime, caller, request, limit, cursor))
 
 
 @router.post("/requests/{id}/approve", **_MAY_BE_QUEUED)

@@ -258,8 +258,8 @@ class Prompt:
                     continue
                 return False
             self._has_settled = not decided.request.pending
-            giver = self._me.name if grants else None
-            await reports.report(self._printer, self._client, decided, decision_id, giver)
+            giver, whose = self._me.name if grants else None, self._me.end_user
+            await reports.report(self._printer, self._client, decided, decision_id, giver, whose)
             return True
 
     async def _read(self, prompt: str | Callable[[], str], text: str = "") -> str | None:

@@ -13,7 +13,12 @@ from sayso.core.wording import statements
 
 
 async def report(
-    printer: Printer, client: Client, decided: Decided, decision_id: str, giver: str | None
+    printer: Printer,
+    client: Client,
+    decided: Decided,
+    decision_id: str,
+    giver: str | None,
+    end_user: str | None = None,
 ) -> None:
     """Print what came of a decision. `giver` is the sender's name, if the decision had a grant."""
     request = decided.request
@@ -32,16 +37,16 @@ async def report(
             printer.say(f"To undo that, revoke {grant.id} with `sayso grants revoke`.", "dim")
         if giver and not grants:
             printer.say(statements.of_grant(None), "yellow")
-        request = await with_its_call(client, request)
+        request = await with_its_call(client, request, end_user)
     if call := statements.of_call(request):
         printer.say(str(call), CALL_TONES[call.kind])
     elif request.pending:
         printer.say(str(statements.of_decision(request, vote, request.id)), "yellow")
 
 
-async def with_its_call(client: Client, request: Request) -> Request:
+async def with_its_call(client: Client, request: Request, end_user: str | None = None) -> Request:
     """Give an approved call a moment to end. The decision stands even if that cannot be read."""
     if request.approved_call_is_open:
         with suppress(Unavailable):
-            return await client.get_request(request, wait_call=CALL_SECONDS)
+            return await client.get_request(request, wait_call=CALL_SECONDS, end_user=end_user)
     return request

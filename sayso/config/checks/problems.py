@@ -6,6 +6,7 @@ from difflib import SequenceMatcher
 from sayso.config.checks.tool_schemas import keys_at, sample
 from sayso.config.source import Place
 from sayso.core.calls.verdicts import Call, Terms
+from sayso.core.people.end_users import END_USER
 from sayso.core.people.roster import Roster
 from sayso.core.requests.permissions import able_to_vote
 from sayso.core.runs.run import AgentInfo, ToolInfo
@@ -76,7 +77,9 @@ def _of_quorum(terms: Terms, roster: Roster) -> Problems:
         f"needs a quorum of {terms.quorum}, and only {len(able)} can vote"
         f"{', escalation included' if added else ''} ({', '.join(who.name for who in able)})"
     )
-    if len(able) < terms.quorum:
+    if len(able) < terms.quorum and END_USER in (terms.approvers or ()) and not terms.self_approval:
+        yield ("self_approval",), "can never be met: `self_approval: false` bars the end user."
+    elif len(able) < terms.quorum:
         yield ("quorum",), f"can never be met: it {count}. Add approvers, or lower `quorum`."
     elif len(able) == terms.quorum and people and not terms.self_approval:
         yield (

@@ -110,7 +110,7 @@ class Teller:
             was_open = event.id in self._requests and _awaits(self._requests[event.id])
             self._requests[event.id] = event
             if (request := event.request) and request.kind == "question":
-                yield from [Words(request.id, _in_words(request))] if is_new else []
+                yield from [Words(request.id, question_in_words(request))] if is_new else []
             elif request and not awaits_end_user(request):
                 approval = Approval(request, request.revision)
                 yield from self.update(approval, is_new=is_new or was_open)
@@ -138,6 +138,6 @@ def _awaits(event: RequestEvent) -> bool:
     return bool(event.request and awaits_end_user(event.request))
 
 
-def _in_words(question: Request) -> str:
+def question_in_words(question: Request) -> str:
     choices = "".join(f"\n- {choice}" for choice in question.choices or ())
     return f"{question.question}\n{choices}" if choices else question.question or ""

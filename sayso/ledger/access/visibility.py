@@ -58,6 +58,12 @@ _KEYS: sa.BindParameter[str] = sa.bindparam("keys", expanding=True)
 # An event has the relations of both its run and its request. `visible_events` then withholds some
 # events from people who were only asked.
 _OF_EVENT = {events.c.run_id: _OF_RUN, events.c.request_id: _OF_REQUEST}
+ASKS_END_USER = sa.exists().where(
+    audience.c.request_id == requests.c.id, audience.c.name == END_USER
+)
+ASKS_ONLY_END_USER = ASKS_END_USER & ~sa.exists().where(
+    audience.c.request_id == requests.c.id, audience.c.name != END_USER
+)
 
 
 def names_of(viewer: Principal) -> list[str]:

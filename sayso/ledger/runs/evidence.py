@@ -1,22 +1,20 @@
-"""Which calls of a conversation the reviewer of one of its requests may read."""
+"""What the reviewer of a request may read of its conversation."""
 
 from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from sayso.core.people.end_users import END_USER
 from sayso.core.people.principals import Principal
 from sayso.core.runs.transcript import Message
-from sayso.ledger.access.visibility import owns_run, sees_request, sees_run
+from sayso.ledger.access.visibility import ASKS_ONLY_END_USER, owns_run, sees_request, sees_run
 from sayso.ledger.db.database import Store, Tx, reads
-from sayso.ledger.db.schema import audience, calls, requests, runs
+from sayso.ledger.db.schema import calls, requests, runs
+from sayso.ledger.db.schema import messages as messages_table
+from sayso.ledger.runs import transcripts
 
 # A call with no request has one of these statuses only if policy allowed it. A denied or invalid
 # call is withheld, because it may have been another team's to review.
 _HAS_RUN = ("succeeded", "failed", "unknown")
-_ASKS_STAFF = ~sa.exists().where(
-    audience.c.request_id == requests.c.id, audience.c.name == END_USER
-) | sa.exists().where(audience.c.request_id == requests.c.id, audience.c.name != END_USER)
 
 
 class Evidence(Store):
@@ -36,6 +34,13 @@ class Evidence(Store):
         return found
 
     @reads
+    def sent_since(self, tx: Tx, run_id: str, call_id: str) -> list[Message]:
+        """List a run's messages that its model had not read when it made a call, oldest first."""
+        step = sa.select(calls.c.step).where(calls.c.id == call_id).scalar_subquery()
+        is_later = messages_table.c.step.is_(None) | (messages_table.c.step > step)
+        return transcripts.sent(tx, run_id, is_later)
+
+    @reads
     def readable(
         self, tx: Tx, messages: Sequence[Message], call_id: str, viewer: Principal
     ) -> list[Message]:
@@ -51,7 +56,7 @@ class Evidence(Store):
         may_read = sa.or_(
             sa.exists().where(runs.c.id == calls.c.run_id, owns_run(viewer)),
             its_request.where(sees_request(viewer)),
-            its_request & ~its_request.where(_ASKS_STAFF),
+            its_request & ~its_request.where(~ASKS_ONLY_END_USER),
             ~its_request & calls.c.status.in_(_HAS_RUN),
         )
         turn_of = sa.select(calls.c.id, calls.c.run_id, calls.c.step)

@@ -17,7 +17,7 @@ from sayso.core.limits import (
 )
 from sayso.core.people.principals import Principal
 from sayso.core.runs.attachments import Attachment
-from sayso.ledger.access.visibility import owns_run, sees_request, sees_run
+from sayso.ledger.access.visibility import sees_request, sees_run
 from sayso.ledger.db.database import Store, Tx, reads, writes
 from sayso.ledger.db.schema import files, lineage, requests, runs
 
@@ -102,13 +102,12 @@ def _check_allowance(tx: Tx, sender: Principal) -> None:
 
 
 def _may_read(tx: Tx, row: Any, viewer: Principal) -> bool:
-    """Tell whether the viewer uploaded a file, manages its run, or sees a request that lists it."""
+    """Tell whether the viewer uploaded a file, sees its run, or sees a request that lists it."""
     if viewer.was(row.sent_by, row.created_at) and viewer.end_user in (None, row.end_user):
         return True
     if row.run_id is None:
         return False
-    is_theirs = sees_run(viewer) if viewer.end_user else owns_run(viewer)
-    if tx.first(sa.select(runs.c.id).where(runs.c.id == row.run_id, is_theirs)):
+    if tx.first(sa.select(runs.c.id).where(runs.c.id == row.run_id, sees_run(viewer))):
         return True
     return not viewer.end_user and row.id in _under_review(tx, row.run_id, viewer)
 
@@ -180,10 +179,6 @@ class Files(Store):
         if row is None or not _may_read(tx, row, viewer):
             return None
         return Attachment.model_validate_json(row.about), content(tx, id)
-
-    @reads
-    def under_review(self, tx: Tx, run_id: str, viewer: Principal) -> set[str]:
-        return _under_review(tx, run_id, viewer)
 
     @writes
     def drop_unattached(self, tx: Tx, now: datetime, reserved_age: timedelta) -> int:

@@ -16,12 +16,12 @@ from sayso.core.runs.stream import RequestEvent
 from sayso.core.runs.transcript import Message, input_of
 from sayso.ledger.access.visibility import sees_request, sees_run
 from sayso.ledger.db.database import Store, Tx, reads
-from sayso.ledger.db.schema import events, messages, requests, runs, turns
+from sayso.ledger.db.schema import events, requests, runs, turns
 from sayso.ledger.requests import views as request_views
 from sayso.ledger.runs import files, lineage, views
 from sayso.ledger.runs.late_calls import OWES_A_TURN
 from sayso.ledger.runs.runs import secrets_of
-from sayso.ledger.runs.transcripts import words_of
+from sayso.ledger.runs.transcripts import sent, words_of
 
 _AT_ONCE = 200
 _ID = sa.bindparam("id", type_=runs.c.id.type)
@@ -103,14 +103,9 @@ class Streams(Store):
     @reads
     def messages_of(self, tx: Tx, run: Run) -> list[Message]:
         """List what people have said to a run, masked: its input, and then its messages."""
-        sent = sa.select(messages).where(messages.c.run_id == run.id).order_by(messages.c.position)
-        rows, attached = tx.execute(sent).all(), files.of_run(tx, run.id) if run.files else {}
-        task, secrets = input_of(run), secrets_of(tx, run.id) if rows else ()
-        later = (task.but(id=r.id, by=r.sender, text=scrub(r.text, secrets)) for r in rows)
-        return [
-            task.but(id=task.id or run.id, files=tuple(attached.get(None, ()))),
-            *(each.but(files=tuple(attached.get(each.id, ()))) for each in later),
-        ]
+        task, attached = input_of(run), files.of_run(tx, run.id) if run.files else {}
+        first = task.but(id=task.id or run.id, files=tuple(attached.get(None, ())))
+        return [first, *sent(tx, run.id)]
 
 
 def _asked(tx: Tx, row: Any, viewer: Principal) -> Asked:

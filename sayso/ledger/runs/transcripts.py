@@ -15,7 +15,7 @@ from sayso.core.people.principals import Principal
 from sayso.core.runs.run import Cursor, Page
 from sayso.core.runs.transcript import CallMade, Message, input_of
 from sayso.core.runs.turns import Turn
-from sayso.ledger.access.visibility import Viewer, sees_request
+from sayso.ledger.access.visibility import Condition, Viewer, sees_request
 from sayso.ledger.db import values
 from sayso.ledger.db.database import Store, Tx, reads
 from sayso.ledger.db.paging import BAD_CURSOR
@@ -173,6 +173,26 @@ def _sent(tx: Tx, run: Any, step: int, *, taken: bool, read: bool) -> list[Messa
     attached = files.of_run(tx, run.id) if run.files and (later or not step) else {}
     later = [each.but(files=tuple(attached.get(each.id, ()))) for each in later]
     return later if step else [task.but(files=tuple(attached.get(None, ()))), *later]
+
+
+def sent(tx: Tx, run_id: str, *conditions: Condition) -> list[Message]:
+    """List some of the messages that were sent to a run, masked and oldest first."""
+    query = sa.select(messages).where(messages.c.run_id == run_id, *conditions)
+    if not (rows := tx.execute(query.order_by(messages.c.position)).all()):
+        return []
+    secrets, attached = secrets_of(tx, run_id), files.of_run(tx, run_id)
+    return [
+        Message(
+            role="user",
+            text=scrub(row.text, secrets),
+            run_id=run_id,
+            id=row.id,
+            by=row.sender,
+            read=row.step is not None,
+            files=tuple(attached.get(row.id, ())),
+        )
+        for row in rows
+    ]
 
 
 def words_of(stored: str) -> str:

@@ -157,10 +157,10 @@ class Progress:
     counts_from: int | None
     """The turn that reads the latest message of a conversation. `max_steps` counts from there.
 
-    None if the run has had no such message, and so takes no turn while calls wait.
+    None if the run has had no such message.
     """
     wants_answer: bool
-    """Whether an unread message gets a turn even while calls wait."""
+    """Whether a message, or the end user's own decision, gets a turn even while calls wait."""
     late: Sequence[LateCall]
 
     @property
@@ -304,10 +304,16 @@ class Turns(Store):
         unread = runs.unread(tx, run_id) if run.messages else ()
         unread = [row for row in unread if row.position < run.messages]
         attached, has_news = files.attachments(run.files), bool(unread or not step)
-        late = late_calls.of_run(tx, run_id) if run.messages else []
+        late = late_calls.of_run(tx, run_id) if run.messages or run.end_user else []
         counts_from = tx.execute(_LAST_ASKED, {"run_id": run_id}).scalar() if run.messages else None
         if any(row.wants_answer is not None for row in unread):
             counts_from = step
+        wants_answer, past = (
+            any(row.wants_answer for row in unread),
+            _own_past(tx, run, known, step),
+        )
+        if run.end_user and past.open_calls and past.ended and not wants_answer:
+            wants_answer = late_calls.has_outcome_for_end_user(tx, run_id)
         return Progress(
             started_by=run.started_by,
             input=run.input,
@@ -324,12 +330,12 @@ class Turns(Store):
             outcome=runs.as_outcome(run_id, run.status, run.output, run.error) if is_over else None,
             failed_in=run.failed_in,
             is_stopping=bool(run.stopping),
-            past=_own_past(tx, run, known, step),
+            past=past,
             unread={row.id: row.text for row in unread},
             unread_files=files.unread(tx, attached) if has_news else (),
             messages=run.messages,
             counts_from=counts_from,
-            wants_answer=any(row.wants_answer for row in unread),
+            wants_answer=wants_answer,
             late=late,
         )
 
@@ -348,7 +354,7 @@ class Turns(Store):
             if before.erased_at:
                 raise was_erased(before.id)
             unread = [message.text for message in left_unread(tx, before.id, count)]
-            late = late_calls.of_run(tx, before.id) if before.messages else []
+            late = late_calls.of_run(tx, before.id) if before.messages or before.end_user else []
             unread[:0] = (call.news for call in late if call.news)
             unanswered[:0] = unread if count else [before.input, *unread]
             if count:

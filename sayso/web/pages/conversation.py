@@ -96,7 +96,6 @@ async def show(ctx: PageDep, id: str) -> Response:
             (link, run if run.id in steps else _in_brief(run), steps.get(run.id))
             for link, run in zip(links[start:stop], runs, strict=True)
         ],
-        readable=await _readable_files(ctx, runs),
         start=start,
         stop=stop,
         last=last,
@@ -127,15 +126,6 @@ def _next_step(steps: Steps) -> int:
     """Return the first turn whose words the timeline does not have."""
     said = (event for event in steps.events if event.kind == "model.said")
     return max((event.data.get("step", -1) + 1 for event in said), default=0)
-
-
-async def _readable_files(ctx: PageContext, runs: list[Run]) -> set[str]:
-    """Return the ids of the files that the viewer may open. A reviewer may not open later ones."""
-    last = runs[-1]
-    ids = {file.id for run in runs for file in run.files}
-    if not ids or may_manage(last, ctx.person):
-        return ids
-    return await ctx.runtime.ledger.files.under_review(last.id, ctx.person)
 
 
 def _in_brief(run: Run) -> Run:

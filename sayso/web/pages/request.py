@@ -18,7 +18,7 @@ from sayso.core.runs.transcript import Message
 from sayso.core.wording import statements
 from sayso.core.wording.statements import Statement
 from sayso.policy import bounds
-from sayso.services.evidence import conversation_before
+from sayso.services.evidence import conversation_before, conversation_of, sent_since
 from sayso.services.refusals import out_of_date
 from sayso.web import decisions
 from sayso.web.forms import Draft, page_of
@@ -93,6 +93,7 @@ async def show(ctx: PageDep, id: str) -> Response:
         draft=draft,
         draft_page=page_of(ctx, request.revision),
         tool=tool_of(ctx, request),
+        since=(await sent_since(ctx.runtime, ctx.person, request))[: -_MESSAGES - 1 : -1],
         said=await _latest_messages(ctx, request),
         steps=[step for step in steps if step.data.get("text", "") != request.last_words],
         history=await ledger.visible_events.for_viewer(
@@ -108,7 +109,7 @@ async def show(ctx: PageDep, id: str) -> Response:
 @router.get("/requests/{id}/conversation")
 async def show_conversation(ctx: PageDep, id: str) -> Response:
     request, before = await ctx.request(id), ctx.query.get("before")
-    said = await conversation_before(ctx.runtime, ctx.person, request, _MESSAGES, before)
+    said = await conversation_of(ctx.runtime, ctx.person, request, _MESSAGES, before)
     return await ctx.render("evidence.html", request=request, said=said, place=Place.of(ctx))
 
 

@@ -31,3 +31,23 @@ async def test_it_answers_while_staff_decide_and_the_call_then_runs_once(sayso, 
     assert stream.of("end")[0]["run"]["output"] == "Done."
     assert "which waited, has now ended.]\\nRefunded." in model.received[-1].text
     assert paid == [("zoe", 900)]
+
+
+async def test_it_answers_the_customers_decision_while_staff_decide(sayso, framework, model):
+    paid = []
+
+    def refund(deps, amount: float) -> str:
+        """Pay money back."""
+        paid.append(amount)
+        return "Refunded."
+
+    model.turns = [call("refund", amount=20), call("refund", amount=900)], "One.", "Both."
+    stack = await sayso(adopt(framework.agent(model.url, refund), "concierge"), **CONFIG)
+    run_id = await (zoe := Customer(stack, "zoe")).say("chat", "Refund my orders")
+    small, large = [await stack.pending(run_id, arguments={"amount": n}) for n in (20, 900)]
+    async with Stream(stack, run_id) as stream:
+        await zoe.post(f"/v1/requests/{small['id']}/approve")
+        await stream.until(lambda: stream.text == "One.")
+        await stack.approve(large, "ben")
+        await stream.until()
+    assert (stream.text, paid) == ("One./Both.", [20, 900])

@@ -1,5 +1,6 @@
 """The chat routes, through the real clients of the AI SDK and of AG-UI."""
 
+import asyncio
 import base64
 from functools import partial
 
@@ -149,6 +150,28 @@ async def test_two_approvals_of_one_turn_are_answered_together(tab, concierge):
     await tab.shows(*lines, *done, "assistant: Heard: Refunded 10. Refunded 20.")
 
 
+@pytest.mark.parametrize("client", ["ai6", "ai7"])  # AG-UI sends nothing past an open interrupt.
+async def test_an_approval_that_is_asked_again_after_a_message_takes_one_click(tab, concierge):
+    await tab.do("say", text="refund 30")
+    await tab.shows(*(lines := ["user: refund 30", MOMENT, 'refund {"amount":30}: asks']))
+    await tab.do("say", text="Any news?")
+    await tab.shows(*(lines := [*lines, "user: Any news?", STILL_WAITS]), lines[2])
+    await tab.do("answer", approved=True)
+    await tab.shows(*lines, 'refund {"amount":30}: succeeded', "assistant: Heard: Refunded 30.")
+    assert concierge.done == [("zoe", 30, [])]
+
+
+@pytest.mark.parametrize("approved", [True, False])
+async def test_the_customers_decision_is_answered_while_staff_decide_another_call(tab, approved):
+    await tab.do("say", text="refund 30 and refund 900")
+    await tab.shows("user: refund 30 and refund 900", MOMENT, 'refund {"amount":30}: asks')
+    await tab.do("answer", approved=approved)
+    seen = await tab.until(lambda seen: seen["posts"] == 2 and not seen["busy"])
+    outcome = "Refunded 30. No outcome yet" if approved else "Rejected by the user"
+    assert seen["lines"][-1].startswith(f"assistant: Heard: {outcome}")
+    assert seen["waiting"]
+
+
 async def test_a_question_reads_as_words_and_the_next_message_answers_it(new_tab, tab):
     await tab.do("say", text="ask red blue")
     lines = ["user: ask red blue", MOMENT, "assistant: Which one?\n\n- red\n- blue"]
@@ -216,6 +239,17 @@ async def test_a_restart_of_every_process_in_a_wait_and_in_a_reply_loses_nothing
     for tab in tabs:
         await tab.shows(*lines, "user: say Half | done.", "assistant: Half done.")
     assert sorted(concierge.done) == [(name, 30, []) for name in sorted(CLIENTS)]
+
+
+async def test_a_long_poll_of_an_idle_chat_waits_for_the_next_message(stack, zoe, chat):
+    path, after = f"/v1/chat/ai-sdk/concierge/{chat}", 0
+    for count in (1, 3):
+        polling = asyncio.create_task(zoe.read(path, after=after, wait=30))
+        assert (await zoe.read(path, after=after, wait=0.2)) and not polling.done()
+        run_id = await zoe.say(chat, "say Hello.")
+        assert len((await polling)["messages"]) >= count
+        await stack.ended(run_id)
+        after = (await zoe.read(path))["messages"][-1]["metadata"]["sayso"]["after"]
 
 
 async def test_a_chat_needs_its_end_user_and_takes_no_edit(stack, zoe, chat, concierge):

@@ -84,6 +84,8 @@ async def test_staff_cannot_take_the_customers_seat_or_go_on_in_their_name(sayso
     await zoe.post(f"/v1/requests/{request['id']}/reject")
     await stack.ended(run_id)
     assert "only shop" in detail(await stack.post("/v1/runs", input="Hi", continues=run_id), 403)
+    more = await stack.post(f"/v1/conversations/{run_id}/messages", text="Hi")
+    assert "Only its end user's service" in detail(more, 403)
 
 
 async def test_a_stricter_rule_keeps_the_customers_vote_and_asks_for_the_rest(sayso):

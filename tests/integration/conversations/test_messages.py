@@ -88,7 +88,8 @@ async def test_an_erased_conversation_is_gone_for_good(stack, zoe, chat):
     await stack.ended(run_id := await zoe.say(chat, "Hi"))
     await stack.ledger.erasure.erase(run_id, "ana")
     assert (await zoe.post(path_of(chat), text="Hi")).json()["code"] == "erased"
-    assert (await zoe.send("GET", path_of(chat))).json()["code"] == "erased"
+    for path in (path_of(chat), f"/v1/chat/ai-sdk/concierge/{chat}"):
+        assert (await zoe.send("GET", path)).json()["code"] == "erased"
 
 
 async def test_an_admins_follow_up_is_a_branch_that_leaves_the_conversation_working(stack, chat):

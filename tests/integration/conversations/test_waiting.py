@@ -44,6 +44,16 @@ async def test_a_message_is_answered_while_staff_decide_and_the_outcome_follows(
     assert "serial" not in str(concierge.prompts)
 
 
+async def test_the_customers_answer_gets_a_reply_while_staff_decide(stack, concierge, zoe, chat):
+    run_id = await zoe.say(chat, "ask and refund 900")
+    request = await stack.pending(run_id, tool="refund")
+    await zoe.say(chat, "Blue")
+    assert (await hears(zoe, chat, 4)).startswith("Heard: Blue No outcome yet")
+    await stack.approve(request, "ben")
+    assert (await stack.ended(run_id))["output"] == "Heard: Refunded 900."
+    assert (len(concierge.prompts), concierge.done) == (3, [("zoe", 900, [])])
+
+
 async def test_the_waiting_tool_cannot_be_called_again_with_any_arguments(
     stack, concierge, zoe, chat
 ):

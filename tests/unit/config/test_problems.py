@@ -71,6 +71,7 @@ def problems(rule, services="{}", agents=AGENTS):
             "expires after 1d",
         ),
         ("tool: refund, escalate: [{after: 1, approvers: cy}]", "escalate[0].approvers", "nobody"),
+        ("tool: refund, approvers: end_user, self_approval: false", "self_approval", "bars the"),
         ("tool: refund, timeout: 1h, remind_every: 2h", "remind_every", "first reminder"),
     ],
 )

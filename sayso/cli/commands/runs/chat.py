@@ -23,6 +23,7 @@ from sayso.core.json.strict import parse_object
 from sayso.core.people.end_users import acting_for
 from sayso.core.people.principals import Principal
 from sayso.core.runs.attachments import Attachment
+from sayso.core.runs.chat import question_in_words
 from sayso.core.runs.run import Run
 from sayso.core.runs.stream import (
     CallEvent,
@@ -228,7 +229,10 @@ class _Chat:
             return
         self._waiting[event.id] = revision
         await self._line.print_above(self._draft.take_all())
-        if request and request_cards.can(request, self._me).awaited:
+        is_awaited = request and request_cards.can(request, self._me).awaited
+        if request and is_awaited and self._me.end_user and request.question and not request.form:
+            await self._line.print_above(printer.quote("Agent", question_in_words(request)))
+        elif request and is_awaited:
             await self._line.put_aside()
             # The prompt watches the request as the client reads it, and not as an end user would.
             with suppress(Unavailable):
