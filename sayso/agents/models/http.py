@@ -12,7 +12,6 @@ from contextvars import ContextVar
 from typing import Any
 
 from sayso.agents.models.failures import ReplyTooLarge, UnusableReply
-from sayso.agents.models.shortcut import Shortcut
 from sayso.core.base import JsonObject
 from sayso.core.json.exact import holds_number, read_json
 from sayso.core.limits import MAX_REPLY_BYTES, MAX_STREAM_BYTES
@@ -33,8 +32,6 @@ class Exchange:
         self.client: Any = None
         self.response: Any = None
         self.too_large: ReplyTooLarge | None = None
-        self.shortcut: Shortcut | None = None
-        """What a response that is a stream goes through."""
         self._chunks: list[bytes] = []
         self._arguments: list[JsonObject] | None = None
 
@@ -42,7 +39,6 @@ class Exchange:
         """Patch a response to keep its decompressed bytes, and to raise at the size limit."""
         self.response, self._chunks, self._arguments = response, [], None
         limit, read = MAX_STREAM_BYTES if self._is_stream else MAX_REPLY_BYTES, response.aiter_bytes
-        shortcut = self.shortcut if self._is_stream else None
 
         async def counted(*args: Any, **kwargs: Any) -> AsyncIterator[bytes]:
             self._chunks, size = [], 0
@@ -52,10 +48,7 @@ class Exchange:
                         self.too_large = ReplyTooLarge(f"{limit // 2**20} MiB")
                         raise self.too_large
                     self._chunks.append(chunk)
-                    if chunk := shortcut.take(chunk) if shortcut else chunk:
-                        yield chunk
-            if shortcut and (rest := shortcut.flush()):
-                yield rest
+                    yield chunk
 
         response.aiter_bytes = counted
 
@@ -118,17 +111,6 @@ def as_written(arguments: Any) -> Any:
     """Call the current `Exchange.as_written`. For code that runs inside the SDK's parsing."""
     exchange = _current.get()
     return exchange.as_written(arguments) if exchange else arguments
-
-
-@contextmanager
-def taking(shortcut: Shortcut | None) -> Iterator[None]:
-    """Put a shortcut before the stream that comes within the block, if an exchange is watched."""
-    exchange = _current.get() or Exchange()
-    exchange.shortcut = shortcut
-    try:
-        yield
-    finally:
-        exchange.shortcut = None
 
 
 async def _on_response(response: Any) -> None:

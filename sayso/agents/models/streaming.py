@@ -27,8 +27,6 @@ from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
 from sayso.agents.models.failures import ContextFull, FilesRefused, failure_of
-from sayso.agents.models.http import taking
-from sayso.agents.models.shortcut import Shortcut
 from sayso.agents.models.stream_repairs import with_repaired_streams
 from sayso.agents.models.words import Relay
 
@@ -132,23 +130,17 @@ class _Streaming(WrapperModel):
         return reply if has_ended else replace(reply, state="incomplete")
 
     async def _streamed(self, paused: ModelResponse, *request: Any) -> ModelResponse:
-        model, has_text = with_repaired_streams(self.wrapped), paused.text is not None
+        add, has_text = self._relay.add, paused.text is not None
         is_in_text = has_text and isinstance(paused.parts[-1], TextPart)
-        # A user's own class may change the words, so only Pydantic AI's are bypassed.
-        is_stock = type(model).__module__.startswith("pydantic_ai.")
-        tag = model.profile.get("thinking_tags", "<")[0] if is_stock else "<"
-        shortcut = Shortcut(self._relay.add, marks=f"<{tag[:1]}")
-        with taking(shortcut if is_stock else None):
-            async with model.request_stream(*request) as stream:
-                async for event in stream:
-                    text = None
-                    if isinstance(event, PartDeltaEvent) and isinstance(event.delta, TextPartDelta):
-                        text = event.delta.content_delta
-                    elif isinstance(event, PartStartEvent):
-                        if isinstance(part := event.part, TextPart):
-                            # `ModelResponse.text` has a blank line where another part came between.
-                            text = "\n\n" * (has_text and not is_in_text) + part.content
-                            has_text = True
-                        is_in_text = isinstance(part, TextPart)
-                    shortcut.hear(text)
+        async with with_repaired_streams(self.wrapped).request_stream(*request) as stream:
+            async for event in stream:
+                if isinstance(event, PartDeltaEvent):
+                    if isinstance(event.delta, TextPartDelta):
+                        add(event.delta.content_delta)
+                elif isinstance(event, PartStartEvent):
+                    if isinstance(part := event.part, TextPart):
+                        # `ModelResponse.text` has a blank line where another part came between.
+                        add("\n\n" * (has_text and not is_in_text) + part.content)
+                        has_text = True
+                    is_in_text = isinstance(part, TextPart)
         return stream.get()

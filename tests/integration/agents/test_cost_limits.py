@@ -5,6 +5,7 @@ import pytest
 from sayso import Agent
 from sayso.agents.scripted import call, scripted
 from tests.support.model_servers import ModelServer
+from tests.support.visitor import Visitor, words
 
 CENT = {"prompt_tokens": 4000, "completion_tokens": 250}  # At the prices of gpt-4.1.
 
@@ -35,6 +36,8 @@ async def test_a_child_stops_at_its_parents_cost_limit(sayso, shop, server):
     assert (run["error"], child["error"]) == (why, why)
     assert (run["usage"]["cost_usd"], child["usage"]["cost_usd"]) == (0.03, 0.02)
     assert 'sayso_model_dollars_total{agent="boss"} 0.03' in (await stack.get("/metrics")).text
+    page = await (await Visitor(stack).sign_in()).http.get(f"/runs/{run['id']}")
+    assert "750 out, $0.030" in words(page)
 
 
 async def test_a_childs_unknown_cost_makes_its_parents_unknown(sayso, server):

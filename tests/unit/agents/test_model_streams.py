@@ -16,7 +16,6 @@ from sayso import Agent
 from sayso.agents.models.asking import ask_model
 from sayso.agents.models.failures import ModelFailure, ReplyTooLarge, UnusableReply
 from sayso.agents.models.replies import arguments_of
-from sayso.agents.models.shortcut import Shortcut
 from sayso.agents.scripted import call, scripted
 from tests.support import model_wire
 from tests.support.model_servers import API_NAMES, Loopback, ModelServer, Pieces, Reply, next_turn
@@ -96,15 +95,12 @@ async def test_the_words_and_the_reply_are_the_same_however_a_stream_is_cut(api,
     # Chunked encoding keeps the cuts, which TCP alone would not.
     framed = [b"%x\r\n%s\r\n" % (len(chunk), chunk) for chunk in [*chunks, b""]]
     headers = {"content-type": "text/event-stream", "transfer-encoding": "chunked"}
-    parsed, hear = [], Shortcut.hear
-    monkeypatch.setattr(Shortcut, "hear", lambda own, text: (parsed.append(text), hear(own, text)))
     with Loopback(lambda _: Reply(200, [b"".join(framed)], headers)) as server:
         agent, words = Agent("a", tools=[purge], **server.use(api, monkeypatch)), Pieces()
         got = await ask_model(agent, HELLO, None, agent.tools, words)
     meant = re.sub("<think>.*</think>", "", text) if api == "chat" else text
     assert (got.text, "".join(words), words.taken_back) == (meant, meant, [])
     assert arguments_of(got.tool_calls[0]) == {"older_than_days": 90}
-    assert size or len([*filter(None, parsed)]) < len(words) / 2
 
 
 async def test_a_script_with_a_pace_streams_word_by_word(ask, words):
