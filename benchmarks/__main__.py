@@ -91,8 +91,8 @@ def _options() -> argparse.Namespace:
     options = parser.parse_args()
     if unknown := [name for name in options.sections if name not in SECTIONS]:
         parser.error(f"there is no section {unknown[0]!r}. Choose from: {', '.join(SECTIONS)}")
-    if min(options.step, options.pending, options.kept, options.settled) < 20:
-        parser.error("--step, --pending, --kept and --settled are 20 or more: a tenth is measured")
+    if min(options.step, options.pending, options.kept, options.settled, options.messages) < 20:
+        parser.error("--step, --pending, --kept, --settled and --messages must be 20 or more")
     if min(options.held, options.reads) < 0:
         parser.error("--held and --reads must be 0 or more")
     if options.baseline and not (options.baseline / "sayso" / "__init__.py").is_file():

@@ -103,6 +103,13 @@ async def test_every_streamed_piece_is_timed_and_adds_nothing_to_a_history(in_pr
     assert section["targets"][1]["value"] == 0
 
 
+async def test_a_late_message_of_a_long_chat_is_compared_with_an_early_one(in_process):
+    # It raises unless each message gets the right reply.
+    section = await in_process("long_chat", "--messages", "20")
+    assert len(section["rows"]) == 3
+    assert section["targets"][0]["value"] == section["rows"][0]["ratio"] > 0
+
+
 @pytest.mark.parametrize(
     ("trace", "complaint"),
     [("", "0 times for A0"), ("A0 1\nA0 2\n", "2 times for A0"), ("A0 1\nA1 2\n", "for A1")],
