@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from sayso.agents.adopted.agent import AdoptedAgent
 from sayso.agents.agent import Agent
 from sayso.agents.tools.base import BaseTool
-from sayso.core.masking.masks import Masked
 from sayso.core.masking.pieces import PieceMasker
 from sayso.core.runs.stream import Piece
 from sayso.core.wording.text import well_formed
@@ -66,7 +65,7 @@ class Draft:
         if not ((masked := self._masker.add(well_formed(text))) or is_void):
             return None
         self._offset += len(masked)
-        return Piece(self._id[:12], self._step, self._offset - len(masked), Masked(masked))
+        return Piece(self._id[:12], self._step, self._offset - len(masked), masked)
 
 
 class DraftWriter:

@@ -8,6 +8,7 @@ import re
 import zlib
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple, get_args
 
 from sayso.core.errors import Invalid, NotFound
@@ -24,6 +25,7 @@ from sayso.core.runs.stream import (
     ResetEvent,
     StreamEvent,
     TextEvent,
+    words_after,
 )
 from sayso.ledger.runs.streams import Asked, Batch, keys_of
 from sayso.runtime.runtime import Runtime
@@ -134,10 +136,8 @@ class Reader:
         """Return the new words in some pieces. After a gap, the draft waits for its stored turn."""
         if not pieces or pieces[0].step < self._taken or self.has_ended:
             return []
-        first, text = pieces[0], pieces[0].text
-        for piece in pieces[1:]:
-            if (piece.draft, piece.offset) == (first.draft, first.offset + len(text)):
-                text = Masked(text + piece.text)
+        first = reduce(Piece.joined, pieces)
+        text = first.text
         if not first.offset:
             self._draft = first.draft
             return list(self._words(first.step, text))
@@ -175,15 +175,15 @@ class Reader:
         self._sent |= {each.id: each.event for each in changed}
         return [(each.event, self.place) for each in changed]
 
-    def _words(self, step: int, text: str) -> Iterator[Item]:
+    def _words(self, step: int, text: Masked) -> Iterator[Item]:
         """Bring the reader up to `text`, which is all of a turn's words so far."""
         place = self.place
         if place.step != step or zlib.crc32(text[: place.length].encode()) != place.checksum:
             draft = self._draft
             yield from self._reset()
             self._draft = draft
-        if rest := text[self.place.length :]:
-            yield self._more(step, Masked(rest))
+        if rest := words_after(text, self.place.length):
+            yield self._more(step, rest)
 
     def _more(self, step: int, text: Masked) -> Item:
         after, _, length, checksum = self.place

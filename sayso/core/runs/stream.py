@@ -19,6 +19,15 @@ class Piece(NamedTuple):
     """How many characters of the draft came before."""
     text: Masked
 
+    def joined(self, later: "Piece") -> "Piece":
+        """Add the words of a later piece, if it is the next of the same draft."""
+        is_next = (later.draft, later.offset) == (self.draft, self.offset + len(self.text))
+        return self._replace(text=Masked(self.text + later.text)) if is_next else self
+
+
+def words_after(text: Masked, length: int) -> Masked:
+    return Masked(text[length:])
+
 
 class TextEvent(Record):
     """More of the agent's words in the turn `step`."""

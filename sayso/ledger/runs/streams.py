@@ -26,6 +26,7 @@ from sayso.ledger.runs.transcripts import sent, words_of
 _AT_ONCE = 200
 _ID = sa.bindparam("id", type_=runs.c.id.type)
 _TAKEN = sa.select(sa.func.count()).where(turns.c.run_id == runs.c.id).label("taken")
+_LATEST = sa.select(sa.func.max(events.c.id)).where(events.c.run_id == _ID)
 _EVENTS = (
     sa.select(events)
     .where(events.c.run_id == _ID, events.c.id > sa.bindparam("after"))
@@ -46,7 +47,7 @@ class Asked:
 
 @dataclass(frozen=True)
 class Batch:
-    """Events of a run. `run`, `taken` and `is_quiet` were read first, so they are no newer."""
+    """Events of a run. `run` and `taken` were read first, so they are no newer."""
 
     run: Run
     taken: int
@@ -61,7 +62,8 @@ class Batch:
 @functools.lru_cache(1024)
 def _run_for(viewer: Principal) -> sa.Executable:
     seen = runs.c.id == _ID, sees_run(viewer)
-    return views.VIEW.add_columns(_TAKEN, OWES_A_TURN.label("owes_a_turn")).where(*seen)
+    more = _TAKEN, OWES_A_TURN.label("owes_a_turn"), _LATEST.scalar_subquery().label("latest")
+    return views.VIEW.add_columns(*more).where(*seen)
 
 
 @functools.lru_cache(1024)
@@ -96,8 +98,10 @@ class Streams(Store):
         found = [_with_all_words(tx, run, Event.model_validate(each._mapping)) for each in rows]
         keys = set(watched).union(*map(keys_of, found))
         asked = tx.execute(_requests_for(viewer), {"id": run_id, "keys": [*keys]}) if keys else ()
-        is_quiet = run.status == "waiting" and not row.owes_a_turn
         seen = [_asked(tx, each, viewer) for each in asked]
+        is_quiet = run.status == "waiting" and not row.owes_a_turn
+        # A call that ended during these reads may have made a turn due.
+        is_quiet = is_quiet and tx.execute(_LATEST, {"id": run_id}).scalar() == row.latest
         return Batch(run, row.taken, is_quiet, found, seen, len(rows) == _AT_ONCE)
 
     @reads

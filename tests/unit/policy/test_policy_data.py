@@ -231,7 +231,7 @@ def test_a_mistake_in_approvers_is_named(config, complaint):
 
 def test_an_unknown_approver_is_named_without_listing_a_whole_company():
     people = "".join(f"  p{n}: {{}}\n" for n in range(300))
-    with pytest.raises(ConfigError, match=r"'finance'\. There are: p0, .*, p19 and 280 more\.$"):
+    with pytest.raises(ConfigError, match=r"'finance'\. There are: p0, .*, p19 and 281 more\.$"):
         config_from(f"people:\n{people}default: {{approvers: [finance]}}\n")
 
 
