@@ -7,12 +7,11 @@ from urllib.parse import urlsplit
 from fastapi import Request
 
 from sayso.core.errors import Unauthorized
-from sayso.core.people.end_users import acting_for
+from sayso.core.people.end_users import END_USER_HEADER, acting_for
 from sayso.core.people.principals import Principal
 from sayso.runtime.runtime import Runtime
 from sayso.services import sign_in
 
-END_USER_HEADER = "Sayso-End-User"
 _STREAMS = re.compile(r"/v1/events|/v1/runs/[^/]+/stream")
 _PROXY_HEADERS = (
     *("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-real-ip"),

@@ -9,10 +9,11 @@ from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from starlette.datastructures import MutableHeaders
 
-from sayso.api.auth import END_USER_HEADER, authenticate
+from sayso.api.auth import authenticate
 from sayso.api.body_parsing import read_json
 from sayso.api.problems import documented
 from sayso.core.errors import Forbidden, Invalid
+from sayso.core.people.end_users import END_USER_HEADER
 from sayso.core.people.principals import Principal
 from sayso.core.wording.text import did_you_mean
 from sayso.runtime.http.disconnects import disconnected

@@ -19,7 +19,7 @@ from sayso.client.connection import PROXY_IS_BUSY, Connection, find_connection
 from sayso.core.base import Input, validated
 from sayso.core.errors import BY_STATUS, ConfigError, Invalid, NotFound, SaysoError, Unavailable
 from sayso.core.json.exact import number_of, replace_numbers, write_json
-from sayso.core.people.end_users import check_id
+from sayso.core.people.end_users import END_USER_HEADER, check_id
 from sayso.core.requests.state import Request
 from sayso.core.runs.attachments import Attachment
 from sayso.core.runs.run import Run
@@ -180,7 +180,7 @@ def relayed(end_user: str | None) -> dict[str, str]:
     """Return the header that limits a service to one end user's rights, if there is one."""
     if end_user is not None:
         check_id(end_user)
-    return {} if end_user is None else {"Sayso-End-User": end_user}
+    return {} if end_user is None else {END_USER_HEADER: end_user}
 
 
 def path_of(kind: str, which: str | Run | Request | Attachment) -> str:

@@ -33,7 +33,7 @@ _WINDOW = re.compile(
     re.IGNORECASE,
 )
 _TOKENS = re.compile(r"(\d[\d,]{2,10}) (?:input )?tokens")
-_MAY_BE_FULL = "Either the conversation has filled the context window"
+MAY_BE_FULL = "Either the conversation has filled the context window"
 _ABOUT_FILES = re.compile(r"\b(image|multi-?modal|pdf|file_data)", re.IGNORECASE)
 
 
@@ -89,7 +89,7 @@ def as_context_full(error: ModelFailure) -> ContextFull | None:
     if (full and full.window) or not error.usage:
         return full
     is_at_limit = _is_round(error.usage.output_tokens) and not _is_round(error.usage.tokens)
-    if is_at_limit or not (full or _MAY_BE_FULL in str(error)):
+    if is_at_limit or not (full or MAY_BE_FULL in str(error)):
         return None
     full = ContextFull(str(error))
     full.window, full.usage = error.usage.tokens, error.usage

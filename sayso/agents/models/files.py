@@ -27,7 +27,7 @@ _NO_ROOM = (
 def attached(file: Attachment, data: bytes) -> UserPromptPart:
     """Write an attached file for the model: a line that names it, and then its content."""
     lead = f"{_ATTACHED}{file.name!r}, with the id {file.id}]"
-    if _is_text(file):
+    if file.is_text:
         return UserPromptPart(f"{lead}\n{data.decode()}")
     return UserPromptPart([lead, BinaryContent(data, media_type=file.media_type)])
 
@@ -42,14 +42,10 @@ def secrets_in(file: Attachment, data: bytes) -> list[str]:
 
     Short values are left out, or a file could make `password=refund` hide that word from reviewers.
     """
-    if not _is_text(file):
+    if not file.is_text:
         return []
     found = mask({"": data.decode()})[1]
     return [*union(each for each in found if len(each) >= _SHORTEST_SECRET)][:_MOST_SECRETS]
-
-
-def _is_text(file: Attachment) -> bool:
-    return file.media_type.startswith("text/") or file.media_type == "application/json"
 
 
 def with_newest_files(messages: Sequence[ModelMessage]) -> list[ModelMessage]:

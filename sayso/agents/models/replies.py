@@ -15,6 +15,7 @@ from pydantic_ai.tools import ToolDefinition
 
 from sayso.agents.models.failures import (
     CONTEXT_FULL,
+    MAY_BE_FULL,
     ContextFull,
     ModelFailure,
     ReplyTooLarge,
@@ -140,6 +141,6 @@ def _why_cut_off(response: ModelResponse, model: Model, limit: int | None) -> st
         )
     total = f", at {usage.total_tokens:,} tokens in all" if usage.total_tokens else ""
     return (
-        f"The model's reply was cut off{total}. Either the conversation has filled the context "
-        "window, or the reply reached the default limit on its length."
+        f"The model's reply was cut off{total}. {MAY_BE_FULL}, or the reply reached the default "
+        "limit on its length."
     )

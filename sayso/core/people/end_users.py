@@ -10,6 +10,7 @@ from sayso.core.people.principals import Principal
 
 END_USER = "end_user"
 """The approver that stands for the end user of a request's own run."""
+END_USER_HEADER = "Sayso-End-User"
 _PREFIX = f"{END_USER}:"
 # An id must survive an HTTP header unchanged, or one customer would have two identities.
 _ID = r"^[!-~]{1,200}$"
@@ -36,7 +37,7 @@ def acting_for(caller: Principal, end_user: str | None, field: str = "end_user")
     if end_user is None or end_user == caller.end_user:
         return caller
     if caller.end_user:
-        raise Forbidden(f"{field}: it differs from the header Sayso-End-User.")
+        raise Forbidden(f"{field}: it differs from the header {END_USER_HEADER}.")
     if not caller.end_users:
         raise Forbidden(
             f"{field}: only a service with `end_users: true` in the config may act for an end "
